@@ -5,9 +5,8 @@ they show how high a flow scores when nothing is new. No label is used.
 """
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
-import lightgbm
 import numpy as np
 import polars as pl
 
@@ -15,9 +14,9 @@ from detection.engine.adaptation import FLAGGED, JUDGED, MOST_LEARNED, PASSED, W
 from detection.engine.bundle import Model
 from detection.engine.calibration import Doubles
 from detection.engine.cutoff import choose_cut_off
-from detection.engine.features import Category, Floats, distinct
+from detection.engine.features import Category, Floats
 from detection.engine.feedback import Feedback
-from detection.engine.kernels import spread
+from detection.engine.trees import Trees
 
 WINDOW = 32_768
 REFIT_FLOWS = 8_192
@@ -87,14 +86,10 @@ def remember(windows: Windows, decided: pl.DataFrame, frozen: bool) -> Windows:
 
 
 def _log_odds(trees: str, codes: Floats) -> Doubles:
-    predict = partial(_booster(trees).predict, raw_score=True, num_threads=1)
-    first, inverse = distinct(codes)
-    return np.concatenate(spread(predict, np.array_split(codes[first], 1 + len(first) // 8_192)))[inverse]
+    return _parsed(trees).log_odds(codes)
 
 
-@lru_cache(maxsize=8)
-def _booster(trees: str) -> lightgbm.Booster:
-    return lightgbm.Booster(model_str=trees)
+_parsed = lru_cache(maxsize=8)(Trees.parse)
 
 
 def _surprising(model: Model, unflagged: Doubles, windows: Windows) -> bool:
@@ -130,6 +125,8 @@ def _fit(
 
 def _grow(model: Model, today: Floats, today_weights: Doubles, learned: Floats, mix: Doubles) -> str:
     """Both sides weigh the same. What the source has learned since training is up to half of the reference."""
+    import lightgbm  # with scikit-learn it takes a second and 80 MB, which a worker that only explains is spared
+
     total, learned_share = today_weights.sum(), 0.5 * len(learned) / MOST_LEARNED
     background = slice(max(24_576, 2 * len(today)))
     background_weights = mix[model.background_classes[background]]

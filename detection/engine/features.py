@@ -15,6 +15,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from detection.engine.context import lagged
+from detection.engine.context.tracking import locate
 from detection.engine.errors import RefusalError
 from detection.engine.flows import EXTRA_PREFIX
 from detection.engine.options import Scaler
@@ -190,11 +191,8 @@ def _spread(
 def distinct(codes: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The first place of each different row, and for every row its index among those."""
     words = codes.reshape(len(codes), -1).view(np.uint32)
-    hashes = pl.from_numpy(words, orient="row").hash_rows().to_numpy()
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    # Hashes differ between versions of polars, so they must not decide the order.
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[inverse]
+    inverse = locate(np.empty(0, np.uint64), pl.from_numpy(words, orient="row").hash_rows().to_numpy(writable=True))[0]
+    return np.flatnonzero(np.diff(np.maximum.accumulate(inverse), prepend=-1)), inverse.astype(np.intp)
 
 
 def fit_features(flows: pl.DataFrame, names: Sequence[str], scaler: Scaler) -> Features:

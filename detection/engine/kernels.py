@@ -11,6 +11,8 @@ from torch import Tensor
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_HAS_VNNI = bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
@@ -33,12 +35,21 @@ class _OneDnnLinear(torch.autograd.Function):
         )
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`inputs @ weight.T + bias`. Torch's default, MKL, takes three times as long as oneDNN on AMD processors."""
     if inputs.is_cuda or not torch.backends.mkldnn.is_available():
         return torch.nn.functional.linear(inputs, weight, bias)
+    if not (inputs.requires_grad or weight.requires_grad):
+        return _onednn(inputs, weight, bias)
     product: Tensor = _OneDnnLinear.apply(inputs, weight, bias)  # type: ignore[no-untyped-call]
     return product
+
+
+def byte_product(inputs: Tensor, weight: Tensor) -> Tensor:
+    """`inputs @ weight` for int8. Floats hold these sums exactly, so a CPU with no VNNI gets the same result."""
+    if _HAS_VNNI:
+        return torch._int_mm(inputs, weight)
+    return linear(inputs.float(), weight.T.float(), None)
 
 
 def tanh(values: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
-"""Nearest reference flows (eq. 6-7): exact search in a small reference, a pynndescent graph in a large one."""
+"""Nearest reference flows (eq. 6-7): exact search in a small reference, a walk on a graph in a larger one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,9 @@ FOUND = 8  # neighbours returned for each query
 GRAPH_DEGREE = 12
 ENTRY_POINTS = 512
 WALK_STARTS = 4
+EXACT_POINTS = 2_048  # the most that every query is compared with
+EXACT_LINKS = 8_192  # the most whose graph starts from exact neighbours; pynndescent takes minutes to compile
+_NOWHERE = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -26,26 +30,36 @@ class Index:
 
     def nearest(self, queries: Floats) -> tuple[Indices, Floats]:
         """For each query the places of its FOUND nearest points and their distances, nearest first."""
-        count = min(FOUND, len(self.points))
+        if self.graph is None:
+            return self.nearest_exactly(queries, min(FOUND, len(self.points)))
+        starts = np.empty((len(queries), WALK_STARTS), np.int32)
+        for block, products in self._products(queries, ENTRY_POINTS):
+            _choose_starts(products, starts[block])
+        return _walk_all(queries, starts, self.points, self.graph)
+
+    def nearest_exactly(self, queries: Floats, count: int) -> tuple[Indices, Floats]:
         places, squares = np.empty((len(queries), count), np.int32), np.empty((len(queries), count), np.float32)
-        for start in range(0, len(queries), 256):  # small blocks keep the products in the cache
-            block = slice(start, start + 256)
-            products = linear(torch.from_numpy(queries[block]), *self._scanned).numpy()
-            _search(queries[block], products, self.points, self._edges, places[block], squares[block])
+        for block, products in self._products(queries, len(self.points)):
+            _choose_nearest(queries[block], products, self.points, places[block], squares[block])
         return places, np.sqrt(squares)
 
     def least_distance(self, queries: Floats) -> Floats:
         return self.nearest(queries)[1][:, 0] if len(self.points) else np.full(len(queries), np.inf, np.float32)
 
-    @cached_property
-    def _scanned(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Weights and biases that give |point|^2 - 2 query.point for the points that every query is compared with."""
-        points = torch.from_numpy(self.points if self.graph is None else self.points[:ENTRY_POINTS])
-        return -2 * points, points.square().sum(1)
+    def _products(self, queries: Floats, count: int) -> Iterator[tuple[slice, Floats]]:
+        """|point|^2 / 2 - query.point for the first `count` points, in blocks that stay in the cache."""
+        weights, biases = torch.from_numpy(self.points[:count]), self._half_squares[:count]
+        for start in range(0, len(queries), 256):
+            block = slice(start, start + 256)
+            yield block, linear(-torch.from_numpy(queries[block]), weights, biases).numpy()
 
     @cached_property
-    def _edges(self) -> Indices:
-        return np.empty((len(self.points), 0), np.int32) if self.graph is None else self.graph
+    def _half_squares(self) -> torch.Tensor:
+        return torch.from_numpy(self.points).square().sum(1) / 2
+
+
+def search_name(points: int) -> str:
+    return "exact" if points <= EXACT_POINTS else "graph" if points <= EXACT_LINKS else "pynndescent"
 
 
 def entries_first(points: Floats) -> NDArray[np.intp]:
@@ -65,88 +79,145 @@ def entries_first(points: Floats) -> NDArray[np.intp]:
 @one_thread()  # also puts back the thread count, which numba changes for the whole process
 def build_graph(points: Floats, seed: int) -> Indices:
     """Edges that a greedy walk can follow: to each point's nearest neighbours, and to far ones in other directions."""
-    from pynndescent import NNDescent  # takes seconds to import, and only large references need it
+    if len(points) <= EXACT_LINKS:
+        candidates = Index(points).nearest_exactly(points, 2 * GRAPH_DEGREE)[0]
+    else:
+        from pynndescent import NNDescent  # takes seconds to import
 
-    # One job, because its threads make the graph depend on how many there are.
-    candidates = NNDescent(points, n_neighbors=2 * GRAPH_DEGREE, random_state=seed, n_jobs=1).neighbor_graph[0]
-    return _link(points, candidates.astype(np.int32), ENTRY_POINTS, GRAPH_DEGREE)
+        # One job, because its threads make the graph depend on how many there are.
+        candidates = NNDescent(points, n_neighbors=2 * GRAPH_DEGREE, random_state=seed, n_jobs=1).neighbor_graph[0]
+    return _link(points, candidates.astype(np.int32))
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _square(left: Floats, right: Floats) -> np.float32:
+@njit(fastmath=True, inline="always")
+def _square(lefts: Floats, left: int, rights: Floats, right: int) -> np.float32:
+    """Between two rows. They are not passed as arrays, whose reference counts would cost more than the sum."""
     total = np.float32(0)
-    for at in range(len(left)):
-        total += (left[at] - right[at]) * (left[at] - right[at])
+    for at in range(lefts.shape[1]):
+        total += (lefts[np.uint32(left), at] - rights[np.uint32(right), at]) ** 2
     return total
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _insert(places: Indices, keys: Floats, place: int, key: np.float32) -> int:
-    """Put an entry into a sorted list, dropping its last; returns where it went."""
-    at = len(keys) - 1
-    while at and keys[at - 1] > key:
-        places[at], keys[at] = places[at - 1], keys[at - 1]
+@njit(inline="always")
+def _insert(places: Indices, keys: Floats, row: int, place: int, key: np.float32) -> None:
+    """Put an entry into a sorted row, dropping its last."""
+    at = keys.shape[1] - 1
+    while at and keys[row, at - 1] > key:
+        places[row, at], keys[row, at] = places[row, at - 1], keys[row, at - 1]
         at -= 1
-    places[at], keys[at] = place, key
-    return at
+    places[row, at], keys[row, at] = place, key
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _search(
-    queries: Floats, products: Floats, points: Floats, edges: Indices, places: Indices, squares: Floats
-) -> None:
-    """Take the best of the scanned points, then walk the edges from them until no neighbour is nearer."""
-    far, count = np.float32(1e30), places.shape[1]
-    seen, walked = np.full(len(points), -1, np.int32), np.full(len(points), -1, np.int32)
-    starts = np.zeros(min(count, WALK_STARTS) if edges.shape[1] else count, np.int32)
-    start_keys = np.empty(len(starts), np.float32)
+def _choose_nearest(queries: Floats, products: Floats, points: Floats, places: Indices, squares: Floats) -> None:
+    far = np.float32(1e30)
+    rough, keys = np.zeros_like(places), np.full_like(squares, far)
+    places[:], squares[:] = 0, far
     for row in range(len(queries)):
-        query, best, keys = queries[row], places[row], squares[row]
-        start_keys[:], keys[:], best[:], bar = far, far, 0, far
+        bar = far
         for place in range(products.shape[1]):
             if products[row, place] < bar:
-                _insert(starts, start_keys, place, products[row, place])
-                bar = start_keys[-1]
+                _insert(rough, keys, row, place, products[row, place])
+                bar = keys[row, -1]
         # Measured again directly, since the product loses the small distances to rounding.
-        for start in starts:
-            seen[start] = row
-            _insert(best, keys, int(start), _square(query, points[start]))
-        at = 0
-        while at < count:
-            source, at = best[at], at + 1
-            if walked[source] == row:
-                continue
-            walked[source] = row
-            for place in edges[source]:
-                if place < 0:
-                    break
-                if seen[place] != row:
-                    seen[place] = row
-                    key = _square(query, points[place])
-                    if key < keys[-1]:
-                        at = min(at, _insert(best, keys, place, key))
+        for at in range(places.shape[1]):
+            _insert(places, squares, row, rough[row, at], _square(queries, row, points, rough[row, at]))
+
+
+@njit(cache=True, nogil=True)
+def _choose_starts(products: Floats, starts: Indices) -> None:
+    """The nearest entry in each part of the entries.
+
+    A product's bits are made to sort as an integer, with its place in the lowest, so that the search is vectorised.
+    """
+    bits, entries = products.view(np.int32), products.shape[1]
+    for row in range(len(products)):
+        for part in range(WALK_STARTS):
+            least = np.int32(2**31 - ENTRY_POINTS)
+            for at in range(np.uint32(part * entries // WALK_STARTS), np.uint32((part + 1) * entries // WALK_STARTS)):
+                ordered = bits[row, at] ^ ((bits[row, at] >> 31) & 0x7FFFFFFF)
+                least = min(least, np.int32((ordered & -ENTRY_POINTS) | np.int32(at)))
+            starts[row, part] = least & (ENTRY_POINTS - 1)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _link(points: Floats, candidates: Indices, entries: int, degree: int) -> Indices:
+def _walk_all(queries: Floats, starts: Indices, points: Floats, edges: Indices) -> tuple[Indices, Floats]:
+    best, seen = np.empty((len(queries), FOUND), np.int64), np.full(len(points), -1, np.int32)
+    fresh = np.empty(edges.shape[1] + WALK_STARTS + 1, np.int32)
+    # Queries that start alike touch the same points, and find them in the cache.
+    for row in np.argsort(starts[:, 0]):
+        for at in range(WALK_STARTS):
+            fresh[at] = starts[row, at]
+        _walk(queries, row, points, edges, seen, fresh, best, row, FOUND)
+    found = np.where(best == _NOWHERE, best[:, :1], best)
+    return ((found & 0xFFFFFFFF) >> 1).astype(np.int32), np.sqrt((found >> 32).astype(np.int32).view(np.float32))
+
+
+@njit(fastmath=True, inline="always")
+def _walk(
+    queries: Floats,
+    query: int,
+    points: Floats,
+    edges: Indices,
+    seen: Indices,
+    fresh: Indices,
+    best: NDArray[np.int64],
+    row: int,
+    count: int,
+) -> None:
+    """From the starts at the front of `fresh`, follow edges until none leads nearer than the `count` best so far.
+
+    Each of `best[row]` is one integer: the bits of a squared distance, a place, and whether its edges were followed.
+    That keeps them sorted without a branch, and mispredicted branches are most of a walk's time.
+    """
+    for at in range(count):
+        best[row, at] = _NOWHERE
+    waiting = 0
+    for at in range(WALK_STARTS):
+        place = fresh[waiting] = fresh[at]
+        waiting += seen[place] != query
+        seen[place] = query
+    while True:
+        for at in range(waiting):
+            square = np.float32(_square(queries, query, points, fresh[at]))
+            key = (np.int64(square.view(np.int32)) << 32) | (fresh[at] << 1)
+            for rank in range(count):
+                best[row, rank], key = min(best[row, rank], key), max(best[row, rank], key)
+        rank = 0
+        while rank < count and best[row, rank] & 1:
+            rank += 1
+        if rank == count:
+            return
+        best[row, rank] |= 1
+        source, waiting = np.uint32(best[row, rank]) >> 1, 0
+        for at in range(edges.shape[1]):
+            place = fresh[np.uint32(waiting)] = edges[source, at]
+            if place < 0:
+                break
+            waiting += seen[np.uint32(place)] != query
+            seen[np.uint32(place)] = query
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _link(points: Floats, candidates: Indices) -> Indices:
     """Join every point, both ways, to a spread of its near neighbours and of the points that come before it.
 
     The first points are spread over the whole space, so edges to earlier ones are long and lead between the tight
     clusters that repeated traffic forms, which a graph of nearest neighbours alone leaves unconnected.
     """
-    edges = np.full((len(points), 3 * degree), -1, np.int32)
-    counts = np.zeros(len(points), np.int32)
+    edges = np.full((len(points), 3 * GRAPH_DEGREE), -1, np.int32)
+    counts, seen = np.zeros(len(points), np.int32), np.full(len(points), -1, np.int32)
     for near in (False, True):
         for point in range(1, len(points)):
-            options = candidates[point] if near else _earlier(points, edges, point, entries, 2 * degree)
+            options = candidates[point] if near else _earlier(points, edges, seen, point)
             chosen = 0
             for other in options:
-                if other < 0 or other == point or chosen == degree:
+                if other < 0 or other == point or chosen == GRAPH_DEGREE:
                     continue
-                gap, covered = _square(points[point], points[other]), False
+                gap, covered = _square(points, point, points, other), False
                 for kept in edges[point, : counts[point]]:
-                    nearer = _square(points[kept], points[point]) <= gap
-                    covered = covered or kept == other or bool(nearer and _square(points[kept], points[other]) < gap)
+                    nearer = _square(points, kept, points, point) <= gap
+                    covered = covered or kept == other or bool(nearer and _square(points, kept, points, other) < gap)
                 if not covered:
                     chosen += 1
                     for start, end in ((point, np.int64(other)), (np.int64(other), point)):
@@ -157,13 +228,15 @@ def _link(points: Floats, candidates: Indices, entries: int, degree: int) -> Ind
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _earlier(points: Floats, edges: Indices, point: int, entries: int, count: int) -> Indices:
-    products = np.empty((1, min(point, entries)), np.float32)
-    for entry in range(products.shape[1]):
-        products[0, entry] = _square(points[point], points[entry])
-    places, squares = np.empty((1, min(count, point)), np.int32), np.empty((1, min(count, point)), np.float32)
-    _search(points[point : point + 1], products, points[:point], edges, places, squares)
-    found: Indices = places[0]
+def _earlier(points: Floats, edges: Indices, seen: Indices, point: int) -> Indices:
+    """The nearest of the points that are linked so far; -1 where there are too few."""
+    squares = np.empty((1, min(point, ENTRY_POINTS)), np.float32)
+    for entry in range(squares.shape[1]):
+        squares[0, entry] = _square(points, point, points, entry)
+    fresh, best = np.empty((1, edges.shape[1] + 1), np.int32), np.empty((1, 2 * GRAPH_DEGREE), np.int64)
+    _choose_starts(squares, fresh)
+    _walk(points, point, points, edges, seen, fresh[0], best, 0, best.shape[1])
+    found: Indices = np.where(best[0] == _NOWHERE, -1, (best[0] & 0xFFFFFFFF) >> 1).astype(np.int32)
     return found
 
 
@@ -172,6 +245,6 @@ def least_distance_among(queries: Floats, points: Floats, places: Indices) -> Fl
     """From each query to the nearest of the points at its own `places`."""
     least = np.full(len(queries), 1e30, np.float32)
     for row in range(len(queries)):
-        for place in places[row]:
-            least[row] = min(least[row], _square(queries[row], points[place]))
+        for at in range(places.shape[1]):
+            least[row] = min(least[row], _square(queries, row, points, places[row, at]))
     return np.sqrt(least)

@@ -59,8 +59,12 @@ class Network(nn.Module):
 
 
 def _run(layer: nn.Module, sequences: Tensor) -> Tensor:
+    output: Tensor
+    if not isinstance(layer, nn.RNNBase):  # folded
+        output = layer(sequences[:, 0])
+        return output.unsqueeze(1)
     if sequences.shape[1] > 1:
-        output: Tensor = layer(sequences)[0]
+        output = layer(sequences)[0]
         return output.contiguous()
     step = _lstm_step if isinstance(layer, nn.LSTM) else _gru_step
     return step(layer, sequences[:, 0]).unsqueeze(1)
@@ -72,11 +76,15 @@ def _by_gate(layer: nn.Module, name: str, gates: int) -> Tensor:
     return torch.cat([parameter.unflatten(0, (gates, -1)) for parameter in directions], dim=1)
 
 
-def _lstm_step(layer: nn.Module, inputs: Tensor) -> Tensor:
-    """One step from a zero state, where the recurrent product and the forget gate drop out."""
+def lstm_gates(layer: nn.Module) -> list[tuple[Tensor, Tensor]]:
+    """Weights and bias of the entry, cell and output gates: all that counts in one step from a zero state."""
     weights = _by_gate(layer, "weight_ih", 4).unbind()
     biases = (_by_gate(layer, "bias_ih", 4) + _by_gate(layer, "bias_hh", 4)).unbind()
-    entry, cell, output = (linear(inputs, weights[gate], biases[gate]) for gate in (0, 2, 3))
+    return [(weights[gate], biases[gate]) for gate in (0, 2, 3)]
+
+
+def _lstm_step(layer: nn.Module, inputs: Tensor) -> Tensor:
+    entry, cell, output = (linear(inputs, *gate) for gate in lstm_gates(layer))
     return output.sigmoid_() * tanh(entry.sigmoid_() * tanh(cell))
 
 

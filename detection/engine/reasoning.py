@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from detection.engine.features import Features, Floats, distinct
+from detection.engine.folding import folded
 from detection.engine.kernels import spread
 from detection.engine.neighbours import Index, Indices, least_distance_among
 from detection.engine.perception import Network
@@ -16,7 +17,8 @@ from detection.engine.perception import Network
 PASSES = 20  # the paper's K
 FIRST_PASSES = 2
 NEIGHBOURS = 5  # the paper's k
-BLOCK = 1024
+BLOCK = 1_024  # flows that pass through the network together on a CPU
+PART = 8_192  # flows that one thread takes, and whose neighbours are sought together
 
 
 @dataclass(frozen=True)
@@ -39,71 +41,89 @@ class Reasoner:
     def index(self) -> Index:
         return Index(self.embeddings(self.reference), self.graph)
 
+    @cached_property
+    def _fast(self) -> Network:
+        return folded(self.network) if self.reference.shape[1] == 1 else self.network
+
+    @cached_property
+    def _coarse(self) -> Network:
+        return folded(self.network, coarse=True) if self.reference.shape[1] == 1 else self.network
+
     def embeddings(self, sequences: Floats) -> Floats:
         def embed(block: Floats) -> Tensor:
-            return self.network.embed(self.network.first_layer(self._tensor(self.features.vectors(block)))).cpu()
+            return self._fast.embed(self._fast.first_layer(self._tensor(self.features.vectors(block)))).cpu()
 
-        return torch.cat(spread(embed, _blocks(sequences))).numpy()
+        return torch.cat(spread(embed, _cut(sequences, self._block))).numpy()
 
     def scores(self, sequences: Floats) -> pl.DataFrame:
         first, inverse = distinct(sequences)
-        blocks = spread(partial(self._block, self.index), _blocks(sequences[first]))
-        table = pl.DataFrame({name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]})
+        table = pl.concat(spread(partial(self._part, self.index), _cut(sequences[first], PART)))
         return table.with_columns(predicted=pl.Series(self.classes).gather(table["class_index"]))[inverse]
 
     @torch.no_grad()
-    def _block(self, index: Index, sequences: Floats) -> dict[str, np.ndarray]:
+    def _part(self, index: Index, sequences: Floats) -> pl.DataFrame:
         vectors = self.features.vectors(sequences)
-        inputs = self._tensor(vectors)
-        hidden = self.network.first_layer(inputs)
-        embedding = self.network.embed(hidden)
-        logits = self.network.head(embedding).double()
-        probabilities, known = logits.softmax(1), logits[:, : len(self.classes)]
-        likeliest = known.argmax(1)
-        doubt = 1 - probabilities.gather(1, likeliest[:, None])[:, 0]
-        uncertainty, passes = self._uncertainty(hidden, doubt)
-        points = embedding.cpu().numpy()
-        places, distances = index.nearest(points)
+        blocks = map(self._perceive, self._tensor(vectors).split(self._block))
+        embedding, logits, rebuilt, first_passes, hidden = map(torch.cat, zip(*blocks, strict=True))
+        # Classes go first: torch reduces a short last axis slowly.
+        logits = logits.T.double().contiguous()
+        probabilities, known = logits.softmax(0), logits[: len(self.classes)]
+        surest, likeliest = probabilities[: len(self.classes)].max(0)
+        uncertainty, passes = self._uncertainty(hidden, first_passes, 1 - surest)
+        places, distances = index.nearest(embedding.cpu().numpy())
         tensors = {
-            "threat": 1 - probabilities[:, 0],
+            "threat": 1 - probabilities[0],
             "uncertainty": uncertainty,
-            "doubt": doubt,
-            "foreign": logits[:, -1] - known.logsumexp(1),
-            "reconstruction": (self.network.decoder(embedding) - inputs[:, -1]).norm(dim=1),
-            "confidence": probabilities.amax(1),
-            "entropy": torch.special.entr(probabilities).sum(1),
+            "doubt": 1 - surest,
+            "foreign": logits[-1] - known.logsumexp(0),
+            "reconstruction": rebuilt,
+            "confidence": probabilities.amax(0),
+            "entropy": torch.special.entr(probabilities).sum(0),
         }
-        return {name: values.float().cpu().numpy() for name, values in tensors.items()} | {
-            "deviation": distances[:, :NEIGHBOURS].mean(1),
-            "distance": least_distance_among(np.ascontiguousarray(vectors[:, -1]), self.reference_vectors, places),
-            "passes": passes.cpu().numpy(),
-            "class_index": likeliest.to(torch.int16).cpu().numpy(),
-        }
+        return pl.DataFrame({name: values.float().cpu().numpy() for name, values in tensors.items()}).with_columns(
+            deviation=distances[:, :NEIGHBOURS].mean(1),
+            distance=least_distance_among(np.ascontiguousarray(vectors[:, -1]), self.reference_vectors, places),
+            passes=passes.cpu().numpy(),
+            class_index=likeliest.to(torch.int16).cpu().numpy(),
+        )
 
-    def _uncertainty(self, hidden: Tensor, doubt: Tensor) -> tuple[Tensor, Tensor]:
+    def _perceive(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        hidden = self._fast.first_layer(inputs)
+        embedding = self._fast.embed(hidden)
+        rebuilt = (self._fast.decoder(embedding) - inputs[:, -1]).norm(dim=1)
+        return embedding, self._fast.head(embedding), rebuilt, self._passes(hidden, range(FIRST_PASSES)), hidden
+
+    def _uncertainty(self, hidden: Tensor, first_passes: Tensor, doubt: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 4-5, and how many passes each value rests on."""
-        first = self._passes(hidden, range(FIRST_PASSES))
-        uncertainty = _variance(first)
+        uncertainty = _variance(first_passes)
         closer = doubt + uncertainty > self.closer_look
         if closer.any():
-            rest = self._passes(hidden[closer], range(FIRST_PASSES, PASSES))
-            uncertainty[closer] = _variance(torch.cat([first[:, closer], rest]))
+            blocks = hidden[closer].split(self._block)
+            rest = torch.cat([self._passes(block, range(FIRST_PASSES, PASSES)) for block in blocks])
+            uncertainty[closer] = _variance(torch.cat([first_passes[closer], rest], dim=1))
         return uncertainty, torch.where(closer, PASSES, FIRST_PASSES).to(torch.int16)
 
     def _passes(self, hidden: Tensor, passes: range) -> Tensor:
-        """Posteriors shaped (passes, flows, outputs). Passes run together while that fits a block."""
-        together = max(1, 2 * BLOCK // len(hidden))
+        """Logits shaped (flows, passes, outputs). Passes run together while that fits a block."""
+        together = max(1, self._block // len(hidden))
         groups = self.masks[:, passes.start : passes.stop].to(hidden.device).split(together, dim=1)
-        logits = [self.network.head(self.network.embed(hidden, masks[:, :, None])) for masks in groups]
-        return torch.cat(logits).view(len(passes), len(hidden), -1).softmax(2)
+        logits = [self._coarse.head(self._coarse.embed(hidden, masks[:, :, None])) for masks in groups]
+        return torch.cat(logits).view(len(passes), len(hidden), -1).transpose(0, 1)
+
+    @property
+    def _block(self) -> int:
+        return BLOCK if self.network.device.type == "cpu" else 16 * PART
 
     def _tensor(self, vectors: Floats) -> Tensor:
         return torch.from_numpy(vectors).to(self.network.device)
 
 
-def _blocks(sequences: Floats) -> list[Floats]:
-    return [sequences[start : start + BLOCK] for start in range(0, len(sequences), BLOCK)]
+def _cut(sequences: Floats, most: int) -> list[Floats]:
+    """Into equal parts, as many for each thread, unless that would leave a thread too little to be worth starting."""
+    threads = min(torch.get_num_threads(), -(-len(sequences) // BLOCK))
+    return np.array_split(sequences, threads * -(-len(sequences) // (most * threads)))
 
 
-def _variance(posteriors: Tensor) -> Tensor:
-    return (posteriors - posteriors.mean(0)).square().sum(2).mean(0)
+def _variance(logits: Tensor) -> Tensor:
+    posteriors = logits.permute(2, 1, 0).contiguous().softmax(0)
+    return (posteriors - posteriors.mean(1, keepdim=True)).square().sum(0).mean(0)

@@ -16,14 +16,14 @@ from detection.engine.errors import RefusalError
 from detection.engine.features import PORTABLE, Features, distinct, fit_features, own_columns
 from detection.engine.fitting import Examples, fit_network
 from detection.engine.flows import LABEL, NORMAL, SCHEMA
-from detection.engine.neighbours import build_graph, entries_first
+from detection.engine.neighbours import EXACT_POINTS, build_graph, entries_first, search_name
 from detection.engine.options import Hyperparameters, Progress, Thresholds, TrainingOptions
 from detection.engine.reasoning import PASSES, Reasoner
 from detection.engine.sampling import gather, hold_out
 
 FEWEST_FLOWS = 250
-EXACT_REFERENCE = 8_192
-LARGE_REFERENCE = 32_768  # training with this many distinct flows keeps that many, behind a graph
+SMALL_REFERENCE = 8_192
+LARGE_REFERENCE = 32_768  # training with this many distinct flows keeps that many
 BACKGROUND_FLOWS = 80_000
 VALIDATION_FLOWS = 2_048
 CLOSER_LOOK_SHARE = 0.06
@@ -62,13 +62,12 @@ def train(
     network = fit_network(features, training, validation, len(classes), options, hyperparameters, epochs, on_epoch)
 
     progress(Progress("Indexing the reference", 0.85))
-    large = len(different) >= LARGE_REFERENCE
-    reference = different[: LARGE_REFERENCE if large else EXACT_REFERENCE]
+    reference = different[: LARGE_REFERENCE if len(different) >= LARGE_REFERENCE else SMALL_REFERENCE]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(options.seed)
         masks = network.draw_masks(PASSES)
     reasoner = Reasoner(features, network, classes, masks, training.sequences[reference], None, closer_look=-1)
-    if large:
+    if len(reference) > EXACT_POINTS:
         points = reasoner.index.points
         order = entries_first(points)
         reference, graph = reference[order], build_graph(points[order], options.seed)
@@ -188,7 +187,7 @@ def _card(
         "classes": {name: counts[name] for name in classes},
         "features": reasoner.features.names,
         "reference": len(reasoner.reference),
-        "search": "exact" if reasoner.graph is None else "pynndescent",
+        "search": search_name(len(reasoner.reference)),
         # Rows are the true classes of the held-out flows, columns the predicted ones.
         "confusion": [[confusion.get((truth, predicted), 0) for predicted in classes] for truth in classes],
     }

@@ -7,6 +7,8 @@ import pytest
 import torch
 from polars.testing import assert_frame_equal
 
+from detection.engine import kernels
+from detection.engine.folding import folded
 from detection.engine.options import Hyperparameters
 from detection.engine.perception import Network
 from detection.engine.reasoning import FIRST_PASSES, NEIGHBOURS, PASSES
@@ -34,6 +36,22 @@ def test_the_network_and_its_gradients_equal_the_plain_layers(encoder, steps):
     torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), weights) for out in (fast, slow)))
 
 
+@pytest.mark.parametrize("gain", [0.01, 1, 100])
+def test_a_folded_network_equals_the_plain_layers_even_where_its_gates_saturate(gain):
+    torch.manual_seed(0)
+    network = Network(9, 4, "bilstm", Hyperparameters(units=12)).requires_grad_(False)
+    sequences, masks = gain * torch.randn(700, 1, 9), network.draw_masks(700)
+    torch.testing.assert_close(folded(network)(sequences, masks), plain(network, sequences, masks), atol=2e-6, rtol=0)
+
+
+def test_a_processor_with_no_vnni_multiplies_bytes_to_the_same_result(monkeypatch):
+    inputs, weight = (torch.randint(-127, 128, shape, dtype=torch.int8) for shape in ((50, 256), (256, 30)))
+    exact = inputs.long() @ weight.long()
+    assert torch.equal(kernels.byte_product(inputs, weight).long(), exact)
+    monkeypatch.setattr(kernels, "_HAS_VNNI", False)
+    assert torch.equal(kernels.byte_product(inputs, weight).long(), exact)
+
+
 @pytest.fixture(scope="module")
 def case():
     reasoner = labelled_model().reasoner
@@ -54,7 +72,9 @@ def test_uncertainty_is_the_variance_over_the_passes_it_says_it_rests_on(case):
     scores = reasoner.scores(sequences)
     assert set(scores["passes"]) == {FIRST_PASSES, PASSES}
     expected = [posteriors[:passes, row].var(axis=0).sum() for row, passes in enumerate(scores["passes"])]
-    np.testing.assert_allclose(scores["uncertainty"], expected, atol=1e-4)
+    # The passes are multiplied in bytes. Compared as standard deviations, which that rounding moves evenly.
+    np.testing.assert_allclose(np.sqrt(scores["uncertainty"]), np.sqrt(expected), rtol=0.05, atol=0.005)
+    assert np.median(np.abs(scores["uncertainty"] / np.array(expected) - 1)) < 0.05
     assert set(replace(reasoner, closer_look=-1).scores(sequences)["passes"]) == {PASSES}
 
 

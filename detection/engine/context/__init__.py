@@ -1,6 +1,5 @@
 """Causal context: what each flow's host, peer and service had been doing when it started."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -37,7 +36,6 @@ FEATURES = {name: title for name, (title, _) in _FEATURES.items()}
 DIRECTION = pl.Enum(["outbound", "inbound", "internal", "broadcast"])
 
 _FLOWS_TO_SETTLE_HOME = 20
-_SALT = np.uint64(secrets.randbits(64) | 1)
 
 
 def observe(flows: pl.DataFrame, memory: Memory, home: Sequence[str] = ()) -> tuple[pl.DataFrame, Memory]:
@@ -139,7 +137,7 @@ def _track(walk: pl.DataFrame, keys: dict[str, NDArray[np.uint64]], memory: Memo
     tables = {}
     for index, name in enumerate(RECORDS):
         stored = memory.tables[name]
-        rows[index], length = tracking.locate(np.ascontiguousarray(stored["key"]), keys[name], _SALT)
+        rows[index], length = tracking.locate(np.ascontiguousarray(stored["key"]), keys[name])
         tables[name] = resized(stored, length)
         tables[name]["key"][rows[index]] = keys[name]
     tracking.track(flows, rows, memory.flows, tuple(tables.values()), readings)

@@ -5,6 +5,7 @@ this file, because numba's cache notices changes to no other.
 """
 
 import math
+import secrets
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ BURST_SECONDS = 1.0  # flows closer than this are one contact
 BEAT_TOLERANCE = 0.4  # in log units: from two thirds of the period to one and a half times it
 SIZE_TOLERANCE = 0.25
 FAILING_AFTER = 4.0
+# Keeps chosen addresses from piling up in one bucket. It does not affect any result.
+_SALT = np.uint64(secrets.randbits(64) | 1)
 
 FLOW = np.dtype(
     [(name, "f8") for name in ("time", "seconds", "packets", "sent", "received")]
@@ -36,7 +39,7 @@ MARKS = ("first_contact", "new_peer", "new_service", "in_baseline")
 READING = np.dtype([(name, "f4") for name in MEASURES] + [(name, "?") for name in MARKS], align=True)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def combine(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """One key from two, by SplitMix64's finaliser. Keys are stored, and polars' hash changes between releases."""
     keys = np.empty_like(left)
@@ -48,12 +51,13 @@ def combine(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> NDArray[np.u
     return keys
 
 
-@njit(cache=True)
-def locate(stored: NDArray[np.uint64], keys: NDArray[np.uint64], salt: np.uint64) -> tuple[NDArray[np.int32], int]:
-    """Each key's row in a table, unseen keys taking the next free rows; and the table's new length.
+def locate(stored: NDArray[np.uint64], keys: NDArray[np.uint64]) -> tuple[NDArray[np.int32], int]:
+    """Each key's row in a table, unseen keys taking the next free rows; and the table's new length."""
+    return _locate(stored, keys, _SALT)
 
-    `salt` is odd and random, so that chosen addresses cannot pile up in one bucket. It does not affect the result.
-    """
+
+@njit(cache=True, nogil=True)
+def _locate(stored: NDArray[np.uint64], keys: NDArray[np.uint64], salt: np.uint64) -> tuple[NDArray[np.int32], int]:
     every = np.concatenate((stored, keys))
     bits = int(math.log2(len(every) + 1)) + 2
     holders = np.full(1 << bits, -1, np.int32)
@@ -71,7 +75,7 @@ def locate(stored: NDArray[np.uint64], keys: NDArray[np.uint64], salt: np.uint64
     return rows[len(stored) :], length
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _touch(record: Any, time: float) -> float:
     """Count a flow, and return the time since the record's last one. Sensors log late, so order is not assumed."""
     gap: float = abs(time - record.last) if record.flows else math.inf
@@ -82,14 +86,14 @@ def _touch(record: Any, time: float) -> float:
     return gap
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _is_new(record: Any, host: Any, time: float) -> bool:
     """On a host's first appearance everything it does is unseen, so nothing is new until it has been watched."""
     watched = host.in_baseline or record.first - host.first >= HOUR
     return bool(watched and not record.in_baseline and time - record.first < NEW_FOR)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _track_volume(channel: Any, flow: Any, gap: float, reading: Any) -> None:
     minute, hour, day = math.exp(-gap / MINUTE), math.exp(-gap / HOUR), math.exp(-gap / DAY)
     packets_a_minute = flow.packets * MINUTE / max(flow.seconds, MINUTE)
@@ -106,7 +110,7 @@ def _track_volume(channel: Any, flow: Any, gap: float, reading: Any) -> None:
     reading.channel_age = abs(flow.time - channel.first)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _track_rhythm(channel: Any, gap: float, reading: Any) -> None:
     """Regularity is the share of recent intervals near the period. One odd interval leaves the period where it was."""
     if BURST_SECONDS <= gap < math.inf:
@@ -125,7 +129,7 @@ def _track_rhythm(channel: Any, gap: float, reading: Any) -> None:
     reading.regularity = channel.regularity
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _track_size(channel: Any, flow: Any, gap: float, reading: Any) -> None:
     """Steadiness is the share of recent flows near the channel's usual size; `sessions` counts the short ones."""
     error = math.log1p(flow.sent + flow.received) - channel.log_size
@@ -137,14 +141,14 @@ def _track_size(channel: Any, flow: Any, gap: float, reading: Any) -> None:
     reading.sessions = channel.sessions = channel.sessions * math.exp(-gap / TEN_MINUTES) + (alike and flow.session)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _track_breadth(record: Any, gap: float, fresh: bool, probe: bool) -> None:
     fade = math.exp(-gap / HOUR)
     record.contacted = record.contacted * fade + fresh
     record.probed = record.probed * fade + (fresh and probe)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def track(flows: Table, rows: NDArray[np.int32], seen_before: int, tables: tuple[Table, ...], readings: Table) -> None:
     """Update the tables, and fill each flow's reading from that flow and those before it alone."""
     channels, pairs, habits, endpoints, hosts, peers, services = tables
