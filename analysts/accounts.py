@@ -3,13 +3,14 @@
 from datetime import timedelta
 
 from django.core import signing
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.urls import reverse
 
 from analysts import audit
 from analysts.models import Role, User
 from detection.engine.errors import RefusalError
+from detection.jobs import locks
 
 SETUP_LINK_LIFETIME = timedelta(days=1)
 SETUP_SALT = "first-administrator"
@@ -73,5 +74,4 @@ def _administrators() -> QuerySet[User]:
 
 def _serialise_changes() -> None:
     # Row locks cannot do this: two visitors may each find no administrator, and there is no row to lock.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('analysts.administrators'))")
+    locks.take("administrators", wait=True)

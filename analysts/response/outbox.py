@@ -12,10 +12,10 @@ from django.utils import timezone
 
 from analysts import audit
 from analysts.models import User
-from analysts.response import turns
 from analysts.response.models import Delivery, Destination
 from analysts.response.senders import SENDERS
 from analysts.response.senders.errors import SendError
+from detection.jobs import locks
 from detection.models import Alert
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def run() -> None:
 @transaction.atomic
 def _send_next(destination_id: int) -> bool:
     # One sender at a time: nothing goes out twice, and a hanging receiver ties up only one process.
-    destination = Destination.objects.filter(pk=destination_id).first() if turns.take("deliver") else None
+    destination = Destination.objects.filter(pk=destination_id).first() if locks.take("deliver") else None
     deliveries = _next_message(destination) if destination else []
     if not destination or not deliveries:
         return False

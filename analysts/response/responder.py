@@ -11,11 +11,12 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from analysts import audit
-from analysts.response import entries, ocsf, policies, turns
+from analysts.response import entries, ocsf, policies
 from analysts.response.models import Action, Change, Delivery, Destination, Entry, Handling, Policy
 from analysts.response.models.policy import rank
 from detection import evidence
 from detection.engine.errors import RefusalError
+from detection.jobs import locks
 from detection.models import Alert, Notice
 
 CHANGES_A_STEP = 200
@@ -36,7 +37,7 @@ def run() -> None:
 @transaction.atomic
 def _step() -> bool:
     changed = set(Change.objects.order_by("id").values_list("alert_id", flat=True)[:CHANGES_A_STEP])
-    if not changed or not turns.take("respond"):
+    if not changed or not locks.take("respond"):
         return False
     raised = Alert.objects.raised().filter(pk__in=changed)
     gone = changed - set(raised.values_list("pk", flat=True))
@@ -146,7 +147,7 @@ def _news(destination: Destination, before: str, now: str) -> Reason | None:
 def _report_silence() -> None:
     """Every destination hears of it, since a dead sensor hides whatever it would have been told."""
     standing = list(Notice.objects.filter(kind=Notice.Kind.SILENT, resolved_at=None).select_related("source"))
-    if not standing or not turns.take("respond"):
+    if not standing or not locks.take("respond"):
         return
     for notice in standing:
         policy = policies.of(notice.source)

@@ -1,33 +1,24 @@
 """A backup copies the database as of one moment, so the files that it names then must stay until they are copied."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime
 
 from django.core.files.storage import default_storage
-from django.db import connection
 
+from detection.jobs import locks
 from soc_app.models import PendingDeletion
 
-LOCK = "hashtext('firstlight.backup')"
+LOCK = "backup"
 
 
-@contextmanager
-def paused() -> Iterator[None]:
+def paused() -> AbstractContextManager[bool]:
     """Held by a connection, so a backup that is killed cannot leave deletions paused."""
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT pg_advisory_lock({LOCK})")
-        try:
-            yield
-        finally:
-            cursor.execute(f"SELECT pg_advisory_unlock({LOCK})")
+    return locks.holding(LOCK, wait=True)
 
 
 def put_off(name: str) -> bool:
     """During a backup, note the file for later and return True."""
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT pg_try_advisory_xact_lock_shared({LOCK})")
-        (free,) = cursor.fetchone()
+    free = locks.take(LOCK, shared=True)
     if not free and (modified_at := _modified_at(name)):
         PendingDeletion.objects.create(name=name, modified_at=modified_at)
     return not free
