@@ -34,6 +34,7 @@ def effect_of(effect: Mapping[str, Any], verb: str = "Would not raise", forceabl
     return {
         "effect": effect,
         "verb": verb,
+        "count": effect.get("would_not_raise", effect.get("closes")),
         "closed": closed,
         "more_closed": max(effect.get("closes", 0) - NAMED_ALERTS, 0),
         "lost": lost,

@@ -19,8 +19,7 @@ def preview(job: Job) -> None:
     if "change" in arguments:
         before = standing.load(source.pk)
         effect = replays.effect(before, changing.changed(before, arguments["change"])[0], _attacks(source.pk))
-        # A change leaves the queue as it is; these are the open alerts that it would not have raised.
-        finish(job, result=effect | {"closes": 0, "alert_ids": [], "would_not_raise": effect["closes"]})
+        finish(job, result=_closing_nothing(effect))
         return
     with Lock.LESSONS.on(source.pk, wait=True):
         drawn = teaching.drawn_from(arguments["alerts"], arguments["malicious"])
@@ -43,8 +42,12 @@ def compare(job: Job) -> None:
     }
     moves = Counter(zip(*decisions, strict=True))
     changes = [{"from": old, "to": new, "flows": count} for (old, new), count in moves.most_common() if old != new]
-    shown = {"closes": 0, "alert_ids": [], "would_not_raise": effect["closes"], "changes": changes}
-    finish(job, result=effect | shown | sides, model=candidate.version)
+    finish(job, result=_closing_nothing(effect) | sides | {"changes": changes}, model=candidate.version)
+
+
+def _closing_nothing(effect: dict[str, Any]) -> dict[str, Any]:
+    """A change leaves the queue as it is, so it only counts the open alerts that it would not have raised."""
+    return effect | {"closes": 0, "alert_ids": [], "would_not_raise": effect["closes"]}
 
 
 def _attacks(source_id: int) -> dict[int, feedback.Lesson]:
