@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from rest_framework.request import Request
 
 from analysts.models import Role, User
+from detection.engine.errors import RefusalError
 
 Roles = frozenset[Role]
 View = TypeVar("View", bound=Callable[..., Any])
@@ -14,8 +15,14 @@ View = TypeVar("View", bound=Callable[..., Any])
 ADMINS: Roles = frozenset({Role.ADMIN})
 JUDGES: Roles = ADMINS | {Role.ANALYST}
 MANAGERS: Roles = ADMINS | {Role.MANAGER}
-READERS: Roles = JUDGES | MANAGERS
-SENDERS: Roles = READERS | {Role.SENSOR}
+MEMBERS: Roles = JUDGES | MANAGERS
+READERS: Roles = MEMBERS | {Role.READER}
+SENDERS: Roles = MEMBERS | {Role.SENSOR}
+EVERYONE: Roles = frozenset(Role)
+
+
+class ForbiddenError(RefusalError):
+    """The role may call this view, but not on this source or batch."""
 
 
 def page(**roles: Roles) -> Callable[[View], View]:

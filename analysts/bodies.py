@@ -3,20 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.conf import settings
 from django.core.files.uploadedfile import TemporaryUploadedFile
 from django.http import HttpRequest
 
-from detection.engine import units
 from detection.engine.errors import RefusalError
-from detection.services.uploads import Upload
+from detection.services.uploads import Upload, check_size
 
 PIECE_BYTES = 2**20
-
-
-class TooLargeError(RefusalError):
-    def __init__(self) -> None:
-        super().__init__(f"An upload may hold {units.size(settings.MAX_UPLOAD_BYTES)} at most. Split or compress it.")
 
 
 def declared_length(request: HttpRequest) -> int:
@@ -28,8 +21,7 @@ def declared_length(request: HttpRequest) -> int:
 def sent_file(request: HttpRequest) -> Iterator[Upload]:
     """A multipart `file`, or else the raw body, whatever type it claims: curl calls any body a form."""
     declared = declared_length(request)
-    if declared > settings.MAX_UPLOAD_BYTES:
-        raise TooLargeError
+    check_size(declared)
     if request.content_type == "multipart/form-data":
         files = request.FILES.getlist("file")
         if len(files) != 1:
@@ -42,8 +34,7 @@ def sent_file(request: HttpRequest) -> Iterator[Upload]:
         file.name = None  # the constructor insists on one, but a raw body has none
         while piece := stream.read(PIECE_BYTES):
             file.write(piece)
-            if file.tell() > settings.MAX_UPLOAD_BYTES:
-                raise TooLargeError
+            check_size(file.tell())
         file.size = file.tell()
         if file.size < declared:
             raise RefusalError("The connection closed before the whole body had arrived. Nothing was stored.")

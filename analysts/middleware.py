@@ -1,7 +1,6 @@
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
@@ -9,9 +8,10 @@ from django.shortcuts import render
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
-from analysts.access import actor, roles_for
-from analysts.bodies import TooLargeError, declared_length
+from analysts.access import ForbiddenError, actor, roles_for
+from analysts.bodies import declared_length
 from detection.engine.errors import RefusalError
+from detection.services.uploads import TooLargeError, check_size
 
 # Django spools a posted file to disk before any view has looked at who sent it.
 MAX_ANONYMOUS_BYTES = 1_000_000
@@ -25,8 +25,10 @@ class AccessMiddleware(MiddlewareMixin):
             return None
         if request.user.is_anonymous:
             return _ask_to_sign_in(request)
-        if declared_length(request) > settings.MAX_UPLOAD_BYTES:
-            return _refuse(request, TooLargeError(), status=413)
+        try:
+            check_size(declared_length(request))
+        except TooLargeError as refusal:
+            return _refuse(request, refusal, status=413)
         return None
 
     def process_view(self, request: HttpRequest, view: Callable[..., object], *_: object) -> HttpResponse | None:
@@ -46,7 +48,9 @@ class RefusalMiddleware(MiddlewareMixin):
     """Shows a service's refusal as its message: a toast under htmx, otherwise a page."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return _refuse(request, error, status=400) if isinstance(error, RefusalError) else None
+        if not isinstance(error, RefusalError):
+            return None
+        return _refuse(request, error, status=403 if isinstance(error, ForbiddenError) else 400)
 
 
 def _refuse(request: HttpRequest, refusal: RefusalError, status: int) -> HttpResponse:

@@ -7,10 +7,9 @@ from typing import Any
 from django.db import transaction
 
 from analysts import audit
-from analysts.access import ADMINS, MANAGERS
+from analysts.access import ADMINS, MANAGERS, ForbiddenError
 from analysts.models import User
 from analysts.response.models import Policy
-from detection.engine.errors import RefusalError
 from detection.models import Batch, Job, ModelVersion, Source
 from detection.services import batches, changes, sources
 
@@ -22,15 +21,17 @@ def create(by: User, name: str) -> Source:
     return source
 
 
+def check_may_change(by: User, source: Source, setting: str) -> None:
+    """For the settings that say whose traffic a flow is, and so which addresses a policy may block or isolate."""
+    if source.kind == Source.Kind.LIVE and by.role not in MANAGERS:
+        raise ForbiddenError(f"Only a manager may change a live source's {setting}.")
+    if by.role not in ADMINS and Policy.objects.filter(source=source, needs_approval=False).exists():
+        raise ForbiddenError(f"This source blocks without approval, so only an administrator may change its {setting}.")
+
+
 @transaction.atomic
 def set_home(by: User, source: Source, networks: Sequence[str]) -> None:
-    # On a live source they also decide which addresses a policy may block or isolate.
-    if source.kind == Source.Kind.LIVE and by.role not in MANAGERS:
-        raise RefusalError("Only a manager may change a live source's home networks.")
-    if by.role not in ADMINS and Policy.objects.filter(source=source, needs_approval=False).exists():
-        raise RefusalError(
-            "This source blocks without approval, so only an administrator may change its home networks."
-        )
+    check_may_change(by, source, "home networks")
     sources.set_home(source, networks)
     listed = ", ".join(source.home_networks) or "those suggested"
     audit.record(by, "source.home", f"Set the home networks of “{source}” to {listed}", source_id=source.pk)
@@ -68,14 +69,33 @@ def delete(by: User, source: Source) -> Job:
 
 @transaction.atomic
 def map_columns(by: User, batch: Batch, mapping: dict[str, Any]) -> None:
+    check_may_change(by, batch.source, "column mapping")
     batches.remap(batch, mapping)
     audit.record(by, "source.columns", f"Mapped the columns of “{batch}”", source_id=batch.source_id, mapping=mapping)
 
 
 @transaction.atomic
+def clear_columns(by: User, source: Source) -> None:
+    check_may_change(by, source, "column mapping")
+    Source.objects.filter(pk=source.pk).update(column_mapping=None)
+    audit.record(by, "source.columns", f"Cleared the column mapping of “{source}”", source_id=source.pk)
+
+
+@transaction.atomic
 def cancel(by: User, batch: Batch) -> None:
-    # A sensor does not send an acknowledged batch again. Its batches are its token's, so this covers them.
-    if batch.created_by_id != by.pk and by.role not in MANAGERS:
-        raise RefusalError("Only a manager may cancel what someone else, or a sensor, sent.")
+    _check_sender(by, batch, "cancel")
     batches.cancel(batch)
     audit.record(by, "source.cancel", f"Cancelled the import of “{batch}”", source_id=batch.source_id, batch=batch.pk)
+
+
+@transaction.atomic
+def retry(by: User, batch: Batch) -> None:
+    _check_sender(by, batch, "retry")
+    batches.retry(batch)
+    audit.record(by, "source.retry", f"Retried the import of “{batch}”", source_id=batch.source_id, batch=batch.pk)
+
+
+def _check_sender(by: User, batch: Batch, verb: str) -> None:
+    # A sensor does not send an acknowledged batch again. Its batches are its token's, so this covers them.
+    if batch.created_by_id != by.pk and by.role not in MANAGERS:
+        raise ForbiddenError(f"Only a manager may {verb} what someone else, or a sensor, sent.")

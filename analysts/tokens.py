@@ -3,6 +3,7 @@ import secrets
 from datetime import timedelta
 
 from django.db import transaction
+from django.http import HttpRequest
 from django.utils import timezone
 
 from analysts import audit
@@ -37,6 +38,12 @@ def issue(by: User | None, name: str, role: Role, source: Source | None = None) 
 def revoke(by: User, token: Token) -> None:
     if User.objects.filter(pk=token.user_id, is_active=True).update(is_active=False):
         audit.record(by, "token.revoke", f"Revoked the token “{token.name}”", source_id=token.source_id, token=token.pk)
+
+
+def bearer_secret(request: HttpRequest) -> str:
+    """Empty if the request has none."""
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
 
 
 def authenticate(secret: str) -> Token | None:

@@ -59,6 +59,7 @@ urlpatterns = [
     path("sources/<int:source_id>/hosts/<address>/", sources.host, name="host"),
     path("sources/<int:source_id>/settings/", source_settings.settings, name="source-settings"),
     path("sources/<int:source_id>/home/", source_settings.home, name="source-home"),
+    path("sources/<int:source_id>/columns/clear/", source_settings.clear_columns, name="clear-columns"),
     path("sources/<int:source_id>/sensitivity/", source_settings.sensitivity, name="source-sensitivity"),
     path("sources/<int:source_id>/rejudge/", source_settings.rejudge, name="source-rejudge"),
     path("sources/<int:source_id>/delete/", source_settings.delete, name="source-delete"),

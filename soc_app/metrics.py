@@ -24,7 +24,7 @@ from soc_app import health
 @login_not_required
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    token = tokens.authenticate(request.headers.get("Authorization", "").removeprefix("Bearer "))
+    token = tokens.authenticate(tokens.bearer_secret(request))
     if token is None:
         return HttpResponse(status=401, headers={"WWW-Authenticate": "Bearer"})
     if token.user.role not in READERS:

@@ -7,7 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from analysts.access import READERS, SENDERS
+from analysts.access import EVERYONE, READERS
 from analysts.api.base import endpoint
 from analysts.models import Token
 
@@ -19,7 +19,7 @@ class TokenSerializer(serializers.Serializer[object]):
 
 
 @extend_schema(responses=TokenSerializer)
-@endpoint(GET=SENDERS)
+@endpoint(GET=EVERYONE)
 def token(request: Request) -> Response:
     """The calling token. A sensor learns its source here."""
     assert isinstance(request.auth, Token)

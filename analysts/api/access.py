@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        secret = tokens.bearer_secret(request._request)
+        if not secret:
             return None
-        token = tokens.authenticate(secret.strip())
+        token = tokens.authenticate(secret)
         if token is None:
             raise AuthenticationFailed("This token is unknown or revoked.")
         return token.user, token

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from analysts import sources
-from analysts.access import READERS, SENDERS, actor
+from analysts.access import EVERYONE, MEMBERS, READERS, SENDERS, actor
 from analysts.api.base import PAGE_PARAMETERS, endpoint, listing, page_of, validated
 from analysts.bodies import sent_file
 from analysts.models import Token
@@ -68,7 +68,7 @@ def batch_list(request: Request, source_id: int) -> Response:
 
 
 @extend_schema(responses=BatchSerializer)
-@endpoint(GET=SENDERS)
+@endpoint(GET=EVERYONE)
 def batch_detail(request: Request, batch_id: int) -> Response:
     batch = get_object_or_404(Batch, pk=batch_id)
     _check_scope(request, batch.source_id)
@@ -76,7 +76,7 @@ def batch_detail(request: Request, batch_id: int) -> Response:
 
 
 @extend_schema(request=None, responses=BatchSerializer)
-@endpoint(POST=READERS)
+@endpoint(POST=MEMBERS)
 def cancel(request: Request, batch_id: int) -> Response:
     """Flows that are already stored stay."""
     batch = get_object_or_404(Batch, pk=batch_id)
@@ -85,11 +85,11 @@ def cancel(request: Request, batch_id: int) -> Response:
 
 
 @extend_schema(request=None, responses=BatchSerializer)
-@endpoint(POST=READERS)
+@endpoint(POST=MEMBERS)
 def retry(request: Request, batch_id: int) -> Response:
     """Carry on with a failed or cancelled batch."""
     batch = get_object_or_404(Batch, pk=batch_id)
-    batches.retry(batch)
+    sources.retry(actor(request), batch)
     return Response(BatchSerializer(batch).data)
 
 

@@ -3,12 +3,14 @@ from typing import Any
 from rest_framework import status, views
 from rest_framework.response import Response
 
-from analysts.bodies import TooLargeError
+from analysts.access import ForbiddenError
 from analysts.triage.history import ConflictError
 from detection.engine.errors import RefusalError
 from detection.services.batches import BacklogError, KeyReusedError
+from detection.services.uploads import TooLargeError
 
 STATUSES: dict[type[Exception], int] = {
+    ForbiddenError: status.HTTP_403_FORBIDDEN,
     ConflictError: status.HTTP_409_CONFLICT,
     KeyReusedError: status.HTTP_409_CONFLICT,
     TooLargeError: status.HTTP_413_REQUEST_ENTITY_TOO_LARGE,

@@ -5,7 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from analysts import sources
-from analysts.access import MANAGERS, READERS, actor
+from analysts.access import MANAGERS, MEMBERS, READERS, actor
 from analysts.api.base import PAGE_PARAMETERS, endpoint, listing, page_of, validated
 from analysts.api.jobs import JobSerializer
 from detection.models import Source, ThresholdMove
@@ -43,7 +43,7 @@ class ThresholdMoveSerializer(serializers.ModelSerializer[ThresholdMove]):
     methods=["GET"], operation_id="sources_list", parameters=PAGE_PARAMETERS, responses=page_of(SourceSerializer)
 )
 @extend_schema(methods=["POST"], request=SourceSerializer, responses={201: SourceSerializer})
-@endpoint(GET=READERS, POST=READERS)
+@endpoint(GET=READERS, POST=MEMBERS)
 def source_list(request: Request) -> Response:
     """A source is one network's traffic, with its own model and thresholds."""
     if request.method != "POST":
@@ -59,7 +59,7 @@ def source_detail(request: Request, source_id: int) -> Response:
 
 
 @extend_schema(request=HomeSerializer, responses=SourceSerializer)
-@endpoint(PUT=READERS)
+@endpoint(PUT=MEMBERS)
 def home(request: Request, source_id: int) -> Response:
     """Set the home networks. An empty list returns to the suggested ones."""
     source = get_object_or_404(Source, pk=source_id)

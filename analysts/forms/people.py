@@ -3,10 +3,11 @@ from django.contrib.auth.forms import AuthenticationForm, UserCreationForm
 from django.core.exceptions import ValidationError
 
 from analysts import throttle, tokens
+from analysts.access import MEMBERS
 from analysts.models import Role, User
 from detection.models import Source
 
-HUMAN_ROLES = [(role.value, role.label) for role in Role if role != Role.SENSOR]
+HUMAN_ROLES = [(role.value, role.label) for role in Role if role in MEMBERS]
 
 
 class LoginForm(AuthenticationForm):

@@ -1,6 +1,5 @@
 """The lab's API. Whatever starts work answers 202 with a job, which `jobs/ID/` follows to its end."""
 
-from django.conf import settings
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
@@ -11,7 +10,7 @@ from rest_framework.response import Response
 
 from analysts.access import MANAGERS, READERS, actor
 from analysts.api.base import PAGE_PARAMETERS, endpoint, listing, page_of, validated
-from analysts.bodies import TooLargeError, declared_length, sent_file
+from analysts.bodies import declared_length, sent_file
 from analysts.lab import queries, versions
 from analysts.lab.forms import options_of
 from analysts.lab.serializers import (
@@ -27,6 +26,7 @@ from analysts.lab.serializers import (
 )
 from analysts.lab.views.jobs import report_file
 from detection.models import Job, ModelVersion, Source
+from detection.services.uploads import check_size
 
 STARTED = {202: LabJobSerializer}
 
@@ -53,7 +53,7 @@ def version_detail(request: Request, version_id: int) -> Response:
 @endpoint(POST=MANAGERS)
 def train_on_files(request: Request) -> Response:
     """Train on the files' labels, or learn a baseline if they have none. The finished job's `model` is the version."""
-    _check_size(request)
+    check_size(declared_length(request._request))
     asked = validated(TrainOnFilesSerializer, request.data)
     study, options = versions.study_of(asked), options_of(asked)
     return _started(
@@ -94,7 +94,7 @@ def export(request: Request, version_id: int) -> FileResponse:
 @endpoint(POST=MANAGERS)
 def evaluate(request: Request, version_id: int) -> Response:
     """Test a version on labelled flows. Classes that it was not taught count as zero-days."""
-    _check_size(request)
+    check_size(declared_length(request._request))
     version, asked = get_object_or_404(ModelVersion, pk=version_id), validated(FilesSerializer, request.data)
     return _started(versions.evaluate(actor(request), version, asked["file"], asked["columns"]))
 
@@ -147,8 +147,3 @@ def report(request: Request, job_id: int) -> HttpResponse:
 
 def _started(job: Job) -> Response:
     return Response(LabJobSerializer(job).data, status.HTTP_202_ACCEPTED)
-
-
-def _check_size(request: Request) -> None:
-    if declared_length(request._request) > settings.MAX_UPLOAD_BYTES:
-        raise TooLargeError

@@ -100,6 +100,7 @@ class Migration(migrations.Migration):
                             ("analyst", "Analyst"),
                             ("manager", "Manager"),
                             ("admin", "Administrator"),
+                            ("reader", "Reader"),
                             ("sensor", "Sensor"),
                         ],
                         default="analyst",

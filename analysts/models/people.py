@@ -6,6 +6,8 @@ class Role(models.TextChoices):
     ANALYST = "analyst"
     MANAGER = "manager"
     ADMIN = "admin", "Administrator"
+    # These two are for tokens only.
+    READER = "reader"
     SENSOR = "sensor"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from django.db import transaction
 
 from analysts import audit
-from analysts.access import ADMINS
+from analysts.access import ADMINS, ForbiddenError
 from analysts.models import User
 from analysts.response import entries
 from analysts.response.models import Action, Destination, Entry, Policy
@@ -66,7 +66,7 @@ def save(
     # Managers may not approve a block, so they may not arrange for one to need no approval either.
     changes_blocking = before.needs_approval or table != before.actions or hours != before.hours
     if not needs_approval and changes_blocking and by.role not in ADMINS:
-        raise RefusalError("Only an administrator may set what is blocked without approval.")
+        raise ForbiddenError("Only an administrator may set what is blocked without approval.")
     settings = {
         "actions": table,
         "notify": notify,

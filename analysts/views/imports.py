@@ -10,7 +10,7 @@ from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 
 from analysts import sources
-from analysts.access import READERS, actor, page
+from analysts.access import MEMBERS, READERS, actor, page
 from analysts.forms.sources import ColumnsForm, UploadForm
 from analysts.views.inputs import cleaned, posted, shown_on
 from detection.engine.readers import ColumnMapping
@@ -22,7 +22,7 @@ from detection.services.sources import start_demo
 FOLLOWED_BATCHES = 3
 
 
-@page(GET=READERS, POST=READERS)
+@page(GET=READERS, POST=MEMBERS)
 def upload(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "imports/upload.html", {"form": UploadForm(initial=request.GET.dict())})
@@ -37,7 +37,7 @@ def upload(request: HttpRequest) -> HttpResponse:
     return HttpResponseClientRedirect(reverse("source-imports" if source else "source", args=[received[0].source_id]))
 
 
-@page(POST=READERS)
+@page(POST=MEMBERS)
 def demo(request: HttpRequest) -> HttpResponse:
     return redirect("source", start_demo(actor(request)).pk)
 
@@ -79,24 +79,25 @@ def batch_detail(request: HttpRequest, batch_id: int) -> HttpResponse:
     return render(request, "imports/batch.html", {"source": batch.source, "batch": batch})
 
 
-@page(POST=READERS)
+@page(POST=MEMBERS)
 def cancel(request: HttpRequest, batch_id: int) -> HttpResponse:
     sources.cancel(actor(request), get_object_or_404(Batch, pk=batch_id))
     return redirect("batch", batch_id)
 
 
-@page(POST=READERS)
+@page(POST=MEMBERS)
 def retry(request: HttpRequest, batch_id: int) -> HttpResponse:
-    batches.retry(get_object_or_404(Batch, pk=batch_id))
+    sources.retry(actor(request), get_object_or_404(Batch, pk=batch_id))
     return redirect("batch", batch_id)
 
 
-@page(GET=READERS, POST=READERS)
+@page(GET=READERS, POST=MEMBERS)
 def columns(request: HttpRequest, batch_id: int) -> HttpResponse:
     batch = get_object_or_404(Batch, pk=batch_id)
     table = batch.unknown_table
     if table is None:
         return redirect("batch", batch_id)
+    sources.check_may_change(actor(request), batch.source, "column mapping")  # before the form is filled in
     form = ColumnsForm(posted(request), table["header"], table["suggestion"])
     if form.is_valid():
         with shown_on(form):

@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
 
-from analysts.access import READERS, actor, page
+from analysts.access import MEMBERS, READERS, actor, page
 from analysts.forms.triage import PulseForm
 from analysts.lookups import alert_or_404
 from analysts.triage import queue, undo
@@ -61,7 +61,7 @@ def more(request: HttpRequest) -> HttpResponse:
     return render(request, "queue/rows.html", {"rows": listing.results, "next": listing.next, "query": query})
 
 
-@page(POST=READERS)
+@page(POST=MEMBERS)
 def pulse(request: HttpRequest) -> HttpResponse:
     """Redraws the rows that changed, in their places. New alerts are only announced, so the cursor never moves."""
     now = timezone.now()

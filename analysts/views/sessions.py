@@ -6,14 +6,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from analysts import accounts
-from analysts.access import READERS, actor, page
+from analysts.access import MEMBERS, READERS, actor, page
 from analysts.forms.people import FirstAdministratorForm, LoginForm
 from analysts.views.inputs import posted
 
 login = LoginView.as_view(template_name="people/login.html", authentication_form=LoginForm)
 
 
-@page(POST=READERS)
+@page(POST=MEMBERS)
 def logout(request: HttpRequest) -> HttpResponse:
     auth.logout(request)
     return redirect("login")
@@ -33,7 +33,7 @@ def setup(request: HttpRequest, key: str) -> HttpResponse:
     return redirect("home")
 
 
-@page(GET=READERS, POST=READERS)
+@page(GET=READERS, POST=MEMBERS)
 def password(request: HttpRequest) -> HttpResponse:
     user = actor(request)
     form = PasswordChangeForm(user, posted(request))

@@ -3,7 +3,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from analysts import sources
-from analysts.access import ADMINS, MANAGERS, READERS, actor, page
+from analysts.access import ADMINS, MANAGERS, MEMBERS, READERS, actor, page
 from analysts.forms.sources import HomeForm, RejudgeForm, SensitivityForm, SettingsForm
 from analysts.views.inputs import cleaned
 from detection.models import Source
@@ -30,7 +30,7 @@ def settings(request: HttpRequest, source_id: int) -> HttpResponse:
     return render(request, "sources/settings.html", context)
 
 
-@page(POST=READERS)
+@page(POST=MEMBERS)
 def home(request: HttpRequest, source_id: int) -> HttpResponse:
     source = get_object_or_404(Source, pk=source_id)
     before = source.home
@@ -40,6 +40,13 @@ def home(request: HttpRequest, source_id: int) -> HttpResponse:
         return redirect("source", source.pk)
     messages.success(request, "The home networks are saved. Judge the capture again to apply them to its flows.")
     return redirect("source-settings", source.pk)
+
+
+@page(POST=MEMBERS)
+def clear_columns(request: HttpRequest, source_id: int) -> HttpResponse:
+    sources.clear_columns(actor(request), get_object_or_404(Source, pk=source_id))
+    messages.success(request, "The column mapping is cleared.")
+    return redirect("source-settings", source_id)
 
 
 @page(GET=MANAGERS, POST=MANAGERS)
@@ -58,7 +65,7 @@ def sensitivity(request: HttpRequest, source_id: int) -> HttpResponse:
     return redirect("source-settings", source.pk)
 
 
-@page(POST=READERS)
+@page(POST=MEMBERS)
 def rejudge(request: HttpRequest, source_id: int) -> HttpResponse:
     asked = cleaned(RejudgeForm(request.POST))
     fresh = sources.rejudge(actor(request), get_object_or_404(Source, pk=source_id), asked["model"], asked["period"])

@@ -5,7 +5,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from analysts import sources, threshold_chart, traffic_chart
-from analysts.access import READERS, actor, page
+from analysts.access import MEMBERS, READERS, actor, page
 from analysts.exports import investigation
 from analysts.forms.sources import NewSourceForm
 from analysts.views.imports import progress_context
@@ -19,7 +19,7 @@ HOST_ALERTS = 20
 RECEIPTS = 3
 
 
-@page(GET=READERS, POST=READERS)
+@page(GET=READERS, POST=MEMBERS)
 def source_list(request: HttpRequest) -> HttpResponse:
     form = NewSourceForm(posted(request))
     if form.is_valid():

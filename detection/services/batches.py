@@ -124,6 +124,8 @@ def fail(batch_id: int, error: str, **details: Any) -> bool:
 
 @transaction.atomic
 def retry(batch: Batch) -> None:
+    if Job.objects.filter(source=batch.source_id, kind=Job.Kind.DELETE, status__in=UNFINISHED).exists():
+        raise RefusalError("The source is being deleted.")
     now = timezone.now()
     retried = Batch.objects.filter(pk=batch.pk, status=Batch.Status.FAILED).update(
         status=Batch.Status.QUEUED,

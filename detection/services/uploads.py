@@ -9,10 +9,22 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 
 from detection import files
+from detection.engine import units
 from detection.engine.errors import RefusalError
 from detection.models import Batch
 
 Upload = File[Any]
+
+
+class TooLargeError(RefusalError):
+    """It is over the size limit."""
+
+
+def check_size(size: int) -> None:
+    if size > settings.MAX_UPLOAD_BYTES:
+        raise TooLargeError(
+            f"An upload may hold {units.size(settings.MAX_UPLOAD_BYTES)} at most. Split or compress it."
+        )
 
 
 def digest(file: Upload) -> str:
@@ -27,8 +39,7 @@ def name_of(file: Upload, name: str = "") -> str:
 
 
 def store(file: Upload) -> str:
-    if file.size > settings.MAX_UPLOAD_BYTES:
-        raise RefusalError(f"A file may hold {settings.MAX_UPLOAD_BYTES // 2**20:,} MB at most. Split or compress it.")
+    check_size(file.size)
     name = uuid.uuid4().hex
     file.seek(0)
     return default_storage.save(f"uploads/{name[:2]}/{name}", file)

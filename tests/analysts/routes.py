@@ -4,8 +4,10 @@ PUBLIC = "public"  # needs no login; some of these check a secret of their own
 ADMINS = {"admin"}
 JUDGES = {"admin", "analyst"}
 MANAGERS = {"admin", "manager"}
-READERS = {"admin", "analyst", "manager"}
+MEMBERS = {"admin", "analyst", "manager"}
+READERS = {"admin", "analyst", "manager", "reader"}
 SENDERS = {"admin", "analyst", "manager", "sensor"}
+EVERYONE = READERS | SENDERS
 
 ROUTES = {
     "healthz": PUBLIC,
@@ -14,8 +16,8 @@ ROUTES = {
     "login": PUBLIC,
     "setup": PUBLIC,
     "home": {"GET": READERS},
-    "logout": {"POST": READERS},
-    "password": {"GET": READERS, "POST": READERS},
+    "logout": {"POST": MEMBERS},
+    "password": {"GET": READERS, "POST": MEMBERS},
     "users": {"GET": ADMINS, "POST": ADMINS},
     "user": {"GET": ADMINS, "POST": ADMINS},
     "tokens": {"GET": ADMINS, "POST": ADMINS},
@@ -24,7 +26,7 @@ ROUTES = {
     # The workbench
     "queue": {"GET": READERS},
     "queue-more": {"GET": READERS},
-    "queue-pulse": {"POST": READERS},
+    "queue-pulse": {"POST": MEMBERS},
     "act": {"GET": JUDGES, "POST": JUDGES},
     "undo": {"POST": JUDGES},
     "alert": {"GET": READERS},
@@ -39,14 +41,14 @@ ROUTES = {
     "preview-mute": {"POST": JUDGES},
     "end-mute": {"POST": JUDGES},
     # Imports
-    "upload": {"GET": READERS, "POST": READERS},
-    "demo": {"POST": READERS},
+    "upload": {"GET": READERS, "POST": MEMBERS},
+    "demo": {"POST": MEMBERS},
     "batch": {"GET": READERS},
-    "cancel-batch": {"POST": READERS},
-    "retry-batch": {"POST": READERS},
-    "batch-columns": {"GET": READERS, "POST": READERS},
+    "cancel-batch": {"POST": MEMBERS},
+    "retry-batch": {"POST": MEMBERS},
+    "batch-columns": {"GET": READERS, "POST": MEMBERS},
     # Sources
-    "sources": {"GET": READERS, "POST": READERS},
+    "sources": {"GET": READERS, "POST": MEMBERS},
     "source": {"GET": READERS},
     "source-progress": {"GET": READERS},
     "source-imports": {"GET": READERS},
@@ -54,9 +56,10 @@ ROUTES = {
     "source-report": {"GET": READERS},
     "host": {"GET": READERS},
     "source-settings": {"GET": READERS, "POST": MANAGERS},
-    "source-home": {"POST": READERS},
+    "source-home": {"POST": MEMBERS},
+    "clear-columns": {"POST": MEMBERS},
     "source-sensitivity": {"GET": MANAGERS, "POST": MANAGERS},
-    "source-rejudge": {"POST": READERS},
+    "source-rejudge": {"POST": MEMBERS},
     "source-delete": {"POST": ADMINS},
     "flows": {"GET": READERS},
     "export-flows": {"GET": READERS},
@@ -64,17 +67,17 @@ ROUTES = {
     "flow-explanation": {"GET": READERS},
     # The API
     "api:schema": {"GET": READERS},
-    "api:token": {"GET": SENDERS},
-    "api:sources": {"GET": READERS, "POST": READERS},
+    "api:token": {"GET": EVERYONE},
+    "api:sources": {"GET": READERS, "POST": MEMBERS},
     "api:source": {"GET": READERS},
-    "api:home": {"PUT": READERS},
+    "api:home": {"PUT": MEMBERS},
     "api:sensitivity": {"POST": MANAGERS},
     "api:thresholds": {"GET": READERS},
     "api:batches": {"GET": READERS, "POST": SENDERS},
     "api:flows": {"GET": READERS},
-    "api:batch": {"GET": SENDERS},
-    "api:cancel-batch": {"POST": READERS},
-    "api:retry-batch": {"POST": READERS},
+    "api:batch": {"GET": EVERYONE},
+    "api:cancel-batch": {"POST": MEMBERS},
+    "api:retry-batch": {"POST": MEMBERS},
     "api:flow": {"GET": READERS},
     "api:flow-explanation": {"GET": READERS},
     "api:mark-flow": {"POST": JUDGES},

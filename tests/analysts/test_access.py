@@ -4,7 +4,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from analysts.middleware import AccessMiddleware
-from tests.analysts.routes import PUBLIC, ROUTES
+from detection.models import Source
+from tests.analysts.routes import PUBLIC, READERS, ROUTES
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
@@ -33,6 +34,7 @@ def test_a_route_admits_exactly_the_roles_in_the_table(name, analyst, manager, a
     if ROUTES[name] == PUBLIC:
         assert not getattr(get_resolver().resolve(url).func, "login_required", True)
         return
+    Source.objects.update(kind="capture")  # a live source's settings have checks of their own
     is_api = name.startswith("api:")
     for method in METHODS:
         stranger = Client().generic(method, url)
@@ -41,12 +43,12 @@ def test_a_route_admits_exactly_the_roles_in_the_table(name, analyst, manager, a
             assert (api() if is_api else signed_in(admin)).generic(method, url).status_code == 405
             continue
         if is_api:
-            callers = {role: api(role) for role in ("analyst", "manager", "admin")} | {"sensor": api("sensor", source)}
+            callers = {role: api(role) for role in READERS} | {"sensor": api("sensor", source)}
         else:
             callers = {user.role: signed_in(user) for user in (analyst, manager, admin)}
         statuses = {role: client.generic(method, url).status_code for role, client in callers.items()}
         admitted = {role for role, status in statuses.items() if status not in (401, 403, 405)}
-        assert admitted == ROUTES[name][method], (method, statuses)
+        assert admitted == ROUTES[name][method] & set(callers), (method, statuses)
 
 
 def test_a_view_that_declares_no_roles_is_refused(rf, admin):

@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from analysts.models import AuditEvent
 from detection.models import Batch, Source
+from detection.services import sources
 from tests.analysts.builders import flow, log_of
 from tests.detection.worker import drain
 
@@ -84,6 +85,17 @@ def test_a_bad_body_is_refused_and_leaves_no_batch(source, api, settings, sent, 
 
 def test_only_a_manager_cancels_a_sensors_batch_and_the_record_says_so(source, api):
     url = reverse("api:cancel-batch", args=[send(api("sensor", source), source).json()["id"]])
-    assert api("analyst").post(url).status_code == 400
+    assert api("analyst").post(url).status_code == 403
     assert api("manager").post(url).json()["status"] == "failed"
     assert AuditEvent.objects.get(action="source.cancel").actor.startswith("manager")
+
+
+def test_only_a_manager_retries_a_sensors_batch_and_not_while_its_source_is_deleted(source, api):
+    batch = send(api("sensor", source), source).json()["id"]
+    url, manager = reverse("api:retry-batch", args=[batch]), api("manager")
+    manager.post(reverse("api:cancel-batch", args=[batch]))
+    assert api("analyst").post(url).status_code == 403
+    assert manager.post(url).json()["status"] == "queued"
+    assert AuditEvent.objects.get(action="source.retry").actor.startswith("manager")
+    sources.delete(source, None)
+    assert manager.post(url).json() == {"detail": "The source is being deleted."}

@@ -46,15 +46,13 @@ def test_judging_again_makes_a_new_source_and_deleting_removes_only_one(imported
 
 
 def test_home_networks_need_a_higher_role_the_more_they_decide(source, api):
-    def allowed():
+    def answers():
         url, body = reverse("api:home", args=[source.pk]), {"networks": ["10.0.0.0/8"]}
-        return [
-            api(role).put(url, body, "application/json").status_code == 200 for role in ("analyst", "manager", "admin")
-        ]
+        return [api(role).put(url, body, "application/json").status_code for role in ("analyst", "manager", "admin")]
 
-    assert allowed() == [False, True, True]
+    assert answers() == [403, 200, 200]
     Policy.objects.create(source=source, actions={}, notify=False, needs_approval=False)
-    assert allowed() == [False, False, True]
+    assert answers() == [403, 403, 200]
 
 
 def test_the_api_previews_and_sets_the_sensitivity(source, api):
@@ -62,3 +60,9 @@ def test_the_api_previews_and_sets_the_sensitivity(source, api):
         api("manager").post(reverse("api:sensitivity", args=[source.pk]), {"sensitivity": "quiet", "preview": preview})
         drain()
         assert Source.objects.get().sensitivity == after
+
+
+def test_a_preview_counts_the_alerts_that_a_change_would_not_have_raised(source, manager, signed_in):
+    result = {"closes": 0, "alert_ids": [], "would_not_raise": 12}
+    job = source.jobs.create(kind="preview", status="done", result=result)
+    assert "12<small>open alerts" in signed_in(manager).get(reverse("preview", args=[job.pk])).text

@@ -27,7 +27,7 @@ def test_metrics_report_traffic_and_backlog(client, source, monkeypatch):
     Batch.objects.create(source=source, key="late", created_at=timezone.now() - timedelta(minutes=10))
     Batch.objects.create(source=source, key="bad", status=Batch.Status.FAILED)
 
-    families = text_string_to_metric_families(scrape(client, Role.ANALYST).text)
+    families = text_string_to_metric_families(scrape(client, Role.READER).text)
     values = {(sample.name, *sample.labels.values()): sample.value for each in families for sample in each.samples}
 
     assert values["firstlight_flows_total", str(source.pk)] == 1200
