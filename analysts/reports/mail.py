@@ -12,7 +12,7 @@ from analysts import audit
 from analysts.models import User
 from analysts.reports import snapshots
 from analysts.reports.models import Mailing, Recipient
-from analysts.response.text import one_line
+from analysts.response.text import inert, one_line
 
 FIRST_PAUSE = timedelta(minutes=1)
 MOST_ATTEMPTS = 12  # with doubling pauses, nearly three days
@@ -59,8 +59,8 @@ def _send_next() -> bool:
 def _message(mailing: Mailing) -> EmailMessage:
     snapshot = mailing.snapshot
     source, summary = snapshot.report["source"], snapshot.report["summary"]
-    name = one_line(source["name"]) + (" (simulated traffic)" if source["simulated"] else "")
-    lines = [one_line(summary[part]) for part in ("confirmed", "trust", "decision")]
+    name = inert(source["name"]) + (" (simulated traffic)" if source["simulated"] else "")
+    lines = [inert(summary[part]) for part in ("confirmed", "trust", "decision")]
     link = settings.PUBLIC_URL + reverse("reports:snapshot", args=[snapshot.pk])
     subject = f"Firstlight: {name}, week of {snapshot.monday}"
     message = EmailMessage(subject, "\n\n".join([*lines, link]), to=[mailing.recipient.address])

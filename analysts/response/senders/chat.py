@@ -11,7 +11,7 @@ from analysts.response.models import Action, Delivery, Destination
 from analysts.response.ocsf import Event
 from analysts.response.senders import endpoints
 from analysts.response.senders.errors import SendError
-from analysts.response.text import one_line
+from analysts.response.text import inert
 from detection.engine.errors import RefusalError
 
 if TYPE_CHECKING:
@@ -23,9 +23,6 @@ RESPONSES = {
     Action.BLOCK: "Escalated. The policy asks for a block: see the alert for whether it is in force.",
     Action.ISOLATE: "Escalated. The policy asks for isolation: see the alert for whether it is in force.",
 }
-# Chat programs make links, mentions and markup of plain text, and names in a flow are the adversary's to choose.
-_LIVE = re.compile(r"[@<>`]|:(?=//)|(?<=\w)\.(?=[^\W\d])|(?<=\])\(")
-_INERT = {"@": "(at)", "<": "‹", ">": "›", "`": "'", ":": "[:]", ".": "[.]", "(": " ("}
 
 
 def describe(url: str) -> str:
@@ -76,8 +73,8 @@ def _urgency(event: Event) -> tuple[int, int]:
 def _single(event: Event) -> tuple[str, str]:
     info, own = event["finding_info"], event.get("unmapped", {})
     lines = (
-        _inert(info.get("desc", "")),
-        f"Priority {event['risk_score']}, on {_inert(own['source'])}." if "risk_score" in event else "",
+        inert(info.get("desc", "")),
+        f"Priority {event['risk_score']}, on {inert(own['source'])}." if "risk_score" in event else "",
         RESPONSES.get(own.get("response"), ""),
         info["src_url"],
     )
@@ -92,8 +89,4 @@ def _summary(events: Sequence[Event]) -> tuple[str, str]:
 
 
 def _headline(event: Event) -> str:
-    return f"{event['severity']}: {_inert(event['finding_info']['title'])}"
-
-
-def _inert(text: str) -> str:
-    return _LIVE.sub(lambda match: _INERT[match[0]], one_line(text))
+    return f"{event['severity']}: {inert(event['finding_info']['title'])}"

@@ -81,3 +81,9 @@ def test_no_snapshot_is_taken_of_an_unfinished_week_or_of_unscored_traffic(senso
     batches.submit(sensor, as_file(last_week(office(hour=5))))
     with pytest.raises(RefusalError, match="still being scored"):
         snapshots.take(manager, sensor, LAST_WEEK.first)
+
+
+def test_the_email_makes_no_link_of_a_name_from_a_flow(sensor, mailoutbox):
+    sensor.alerts.update(verdict="malicious", title="Beacon to http://pay.evil.example")
+    publish()
+    assert "Beacon to http[:]//pay[.]evil[.]example" in mailoutbox[0].body
