@@ -8,6 +8,8 @@ from ipaddress import ip_address
 from typing import Any
 
 from django.db import connection
+from django.db.models import Max
+from django.utils import timezone
 
 from analysts.reports.models import Day, Hour
 from analysts.reports.periods import DAY, Period
@@ -28,6 +30,7 @@ SELECT greatest(since, %(since)s), least(until, %(until)s) FROM (
         (SELECT at FROM detection_minute WHERE source_id = %(source)s AND at < %(since)s ORDER BY at DESC LIMIT 1)
         UNION ALL (SELECT at FROM detection_minute WHERE source_id = %(source)s AND at >= %(since)s AND at < %(until)s)
         UNION ALL (SELECT at FROM detection_minute WHERE source_id = %(source)s AND at >= %(until)s ORDER BY at LIMIT 1)
+        UNION ALL (SELECT %(now)s::timestamptz)
     ) AS minute
 ) AS silence WHERE until - since >= %(shortest)s ORDER BY until - since DESC LIMIT 200
 """
@@ -138,6 +141,7 @@ def gaps(source: Source, period: Period) -> list[dict[str, Any]]:
         "source": source.pk,
         "since": period.since,
         "until": period.until,
+        "now": _sensors_time(source),
         "shortest": outages.SHORTEST,
     }
     with connection.cursor() as cursor:
@@ -146,6 +150,15 @@ def gaps(source: Source, period: Period) -> list[dict[str, Any]]:
     hours = Hour.objects.filter(source=source, at__gte=period.since - REFERENCE, at__lt=period.until + DAY)
     found = outages.outages(silences, dict(hours.values_list("at", "flows"))) if silences else []
     return [asdict(outage) for outage in found]
+
+
+def _sensors_time(source: Source) -> datetime | None:
+    """Where a silence that still lasts has got to. A sensor may replay old traffic, so this is on its own clock."""
+    if source.kind != Source.Kind.LIVE:
+        return None
+    now = timezone.now()
+    stored_at = source.chunks.aggregate(latest=Max("imported_at"))["latest"]
+    return min(source.clock, stored_at) + (now - stored_at) if stored_at else now
 
 
 def _outage(stored: Mapping[str, Any]) -> dict[str, Any]:

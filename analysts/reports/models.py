@@ -40,6 +40,7 @@ class Recheck(models.Model):
     source = models.OneToOneField(Source, models.CASCADE, primary_key=True, related_name="+")
     confirmed = models.PositiveIntegerField()
     caught = models.PositiveIntegerField()
+    lessons = models.JSONField(help_text="How many attacks were confirmed at the time, and the newest lesson's id.")
     move_id = models.BigIntegerField(null=True, help_text="The ledger's latest row at the time.")
     at = models.DateTimeField()
 

@@ -1,24 +1,38 @@
 """Whether today's thresholds still catch the confirmed attacks. It loads models, so only workers call it."""
 
-from django.db.models import Count, OuterRef, Subquery
+from datetime import timedelta
+
+from django.db.models import Count, Max
 from django.utils import timezone
 
 from analysts.reports.models import Recheck
 from detection.jobs import replays, standing
 from detection.models import Lesson, ThresholdMove
 
+# A stream moves the thresholds a little with every batch.
+TRAFFIC_PAUSE = timedelta(minutes=10)
+
 
 def refresh() -> None:
     """Replay for each source whose thresholds or confirmed attacks have changed since it was last done."""
-    latest_move = Subquery(ThresholdMove.objects.filter(source=OuterRef("source")).values("pk")[:1])
     attacks = Lesson.objects.filter(malicious=True, status__in=standing.IN_FORCE, rows__isnull=False).order_by()
-    wanted = set(attacks.values_list("source").annotate(Count("alert", distinct=True), move_id=latest_move))
-    Recheck.objects.exclude(source__in=[source_id for source_id, _, _ in wanted]).delete()
-    for source_id, _, move_id in wanted - set(Recheck.objects.values_list("source", "confirmed", "move_id")):
-        _replay(source_id, move_id)
+    wanted = {source: lessons for source, *lessons in attacks.values_list("source").annotate(Count("id"), Max("id"))}
+    Recheck.objects.exclude(source__in=list(wanted)).delete()
+    done = Recheck.objects.in_bulk()
+    for source_id, lessons in wanted.items():
+        last = done.get(source_id)
+        if last is None or last.lessons != lessons or _thresholds_moved(last):
+            _replay(source_id, lessons)
 
 
-def _replay(source_id: int, move_id: int | None) -> None:
+def _thresholds_moved(last: Recheck) -> bool:
+    moves = ThresholdMove.objects.filter(source=last.source_id, pk__gt=last.move_id or 0)
+    is_recent = timezone.now() - last.at < TRAFFIC_PAUSE
+    return (moves.exclude(cause=ThresholdMove.Cause.TRAFFIC) if is_recent else moves).exists()
+
+
+def _replay(source_id: int, lessons: list[int]) -> None:
+    move_id = ThresholdMove.objects.filter(source=source_id).values_list("pk", flat=True).first()
     now = standing.load(source_id)
     attacks = {
         alert: lesson.flows for alert, lesson in standing.lessons_in_force(source_id).items() if lesson.malicious
@@ -28,4 +42,4 @@ def _replay(source_id: int, move_id: int | None) -> None:
     cases = replays.stack_cases({alert: attacks[alert] for alert in lanes})
     lost = lanes.keys() - replays.flagging(now, cases, replays.uncertain_among(lanes)) if lanes else set()
     result = {"confirmed": len(attacks), "caught": len(attacks) - len(lost), "move_id": move_id, "at": timezone.now()}
-    Recheck.objects.update_or_create(source_id=source_id, defaults=result)
+    Recheck.objects.update_or_create(source_id=source_id, defaults=result | {"lessons": lessons})

@@ -35,6 +35,12 @@ class Migration(migrations.Migration):
                 ),
                 ("confirmed", models.PositiveIntegerField()),
                 ("caught", models.PositiveIntegerField()),
+                (
+                    "lessons",
+                    models.JSONField(
+                        help_text="How many attacks were confirmed at the time, and the newest lesson's id."
+                    ),
+                ),
                 ("move_id", models.BigIntegerField(help_text="The ledger's latest row at the time.", null=True)),
                 ("at", models.DateTimeField()),
             ],

@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from analysts.models import AuditEvent
 from analysts.reports import rechecks, workload
+from analysts.reports.models import Recheck
 from detection.engine import simulation
-from detection.jobs import retention
+from detection.jobs import retention, standing
 from detection.models import Alert, Flow, Source
 from detection.services import lessons
 from tests.analysts.builders import MARKUP, MORNING, alert_on
@@ -68,6 +69,15 @@ def test_one_day_is_too_little_data(bare, report_of):
     assert report_of(bare)["drift"]["status"] == "too_little_data"
 
 
+def test_a_sensor_that_stays_dead_is_in_an_outage(bare, report_of):
+    send(bare, office())
+    assert report_of(bare)["drift"]["outages"] == []
+    bare.chunks.update(imported_at=timezone.now() - timedelta(hours=3))
+    assert report_of(bare)["totals"]["outage_seconds"] == pytest.approx(3 * 3_600, abs=90)
+    Source.objects.update(kind="capture")
+    assert report_of(bare)["drift"]["outages"] == []
+
+
 def test_totals_equal_the_queues(bare, report_of, api):
     when = {"first_seen": MORNING, "last_seen": MORNING}
     for status, verdict in [("new", ""), ("escalated", ""), ("muted", ""), ("watched", ""), ("closed", "malicious")]:
@@ -105,6 +115,28 @@ def test_confirmed_attacks_are_replayed(modelled, report_of):
     drain()
     rechecks.refresh()
     assert "still catches 1 of 1 confirmed" in report_of(modelled)["summary"]["trust"]
+
+
+def test_attacks_are_replayed_at_once_after_a_decision_but_only_now_and_then_for_traffic(modelled, monkeypatch):
+    def replays():
+        Recheck.objects.update(caught=99)
+        rechecks.refresh()
+        return Recheck.objects.get().caught != 99
+
+    monkeypatch.setattr(standing, "MOST_LESSONS", 1)
+    send(modelled, strange(2, host="10.0.0.13"))
+    for alert in modelled.alerts.open().filter(port=7777):
+        lessons.add([alert], malicious=True, user=None)
+        drain()
+        assert (replays(), replays()) == (True, False)
+    assert modelled.lessons.count() == 2
+
+    standing.load(modelled.pk).record("traffic")
+    assert not replays()
+    Recheck.objects.update(at=timezone.now() - timedelta(hours=1))
+    assert replays()
+    standing.load(modelled.pk).record("manual")
+    assert replays()
 
 
 @pytest.mark.parametrize("action", ["freeze", "roll_back", "accept"])
