@@ -15,6 +15,7 @@ from analysts.response.models.blocking import STANDING, EntryQuerySet
 from detection.addresses import network
 from detection.engine.errors import RefusalError
 from detection.models import Alert, Source
+from detection.queries.hosts import is_home
 
 Kind, Status = Entry.Kind, Entry.Status
 
@@ -41,9 +42,9 @@ def checked_address(source: Source, kind: str, text: str) -> str:
         raise RefusalError("Simulated traffic cannot block or isolate real addresses.")
     if reason := protection.reason_for(address, source):
         raise RefusalError(f"{address} is protected. {reason.rstrip('.')}.")
-    if kind == Kind.BLOCK and protection.is_home(address, source):
+    if kind == Kind.BLOCK and is_home(address, source):
         raise RefusalError(f"{address} is in the home networks, so it can be isolated but not blocked.")
-    if kind == Kind.ISOLATE and not protection.is_home(address, source):
+    if kind == Kind.ISOLATE and not is_home(address, source):
         raise RefusalError(f"{address} is outside the home networks, so it can be blocked but not isolated.")
     return address
 
@@ -130,12 +131,12 @@ def follow_judgement(alert: Alert) -> None:
         _end(None, own, f"Its alert was judged: {alert.get_verdict_display().lower()}.")
     elif alert.status == Alert.Status.MUTED or alert.cleared_by_id:
         _end(None, own.filter(status=Status.PROPOSED), "Its alert was muted or cleared.")
-    elif alert.is_open:
+    else:
         _propose_again(alert)
 
 
 def _propose_again(alert: Alert) -> None:
-    """Taking a verdict back brings back what it ended. Time has passed, so a person approves it afresh."""
+    """Undoing or changing a verdict brings back what it ended. Time has passed, so a person approves it afresh."""
     for entry in Entry.objects.filter(alert=alert).order_by("address", "-id").distinct("address"):
         if entry.status in (Status.REVOKED, Status.REJECTED) and entry.ended_by_id is None:
             with suppress(RefusalError):  # protected meanwhile, or covered by another entry

@@ -14,8 +14,9 @@ from django.conf import settings
 from analysts.response import impact
 from analysts.response.models import Firewall, Protected
 from detection.addresses import Network
-from detection.engine.networks import MULTICAST, ON_LINK, PRIVATE
+from detection.engine.networks import MULTICAST, ON_LINK
 from detection.models import Source
+from detection.queries.hosts import is_home
 
 RESOLVER_CLIENTS = 3  # with fewer, it may be the far end of one host's DNS tunnel
 GATEWAY_ENDINGS = (1, 254)
@@ -66,11 +67,6 @@ def reason_for(address: str, source: Source) -> str | None:
         return "The usual address of a gateway"
     clients = sum(is_home(client, source) for client in impact.dns_clients(address, source))
     return f"The resolver of {clients:,} hosts" if clients >= RESOLVER_CLIENTS else None
-
-
-def is_home(address: str, source: Source) -> bool:
-    parsed = ip_address(address)
-    return any(parsed in ip_network(network) for network in source.home or PRIVATE)
 
 
 def _own_addresses() -> list[str]:

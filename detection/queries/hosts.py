@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from ipaddress import ip_address
 from typing import Any
 
 from django.db import connection
@@ -60,6 +61,11 @@ class HostSummary:
     sampled: int | None  # if set, peers and services cover only so many of the host's latest flows
 
 
+def is_home(address: str, source: Source) -> bool:
+    parsed = ip_address(address)
+    return any(parsed in network(home) for home in source.home or PRIVATE)
+
+
 def find(source: Source, address: str) -> Host | None:
     return source.hosts.filter(address=str(network(address).network_address)).first()
 
@@ -70,10 +76,9 @@ def summary(source: Source, address: str) -> HostSummary | None:
         return None
     rows = _rows(_TOP_PEERS_AND_SERVICES, source, host.address, sample=BUSY_HOST_FLOWS, top=TOP)
     covered = min(host.flows_out, BUSY_HOST_FLOWS) + min(host.flows_in, BUSY_HOST_FLOWS)
-    own_address = network(host.address).network_address
     return HostSummary(
         host=host,
-        is_home=any(own_address in network(home) for home in source.home or PRIVATE),
+        is_home=is_home(host.address, source),
         peers=[row for row in rows if row["is_peer"]],
         services=[row for row in rows if not row["is_peer"]],
         timeline=_timeline(host),

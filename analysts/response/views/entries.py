@@ -10,6 +10,7 @@ from analysts.response.forms import EntryForm, ProtectedForm
 from analysts.response.models import Delivery, Entry, Firewall, Handling, Protected
 from analysts.views.inputs import posted, shown_on
 from detection.models import Alert
+from detection.queries.hosts import is_home
 
 PANEL_ROWS = 5
 
@@ -85,9 +86,7 @@ def of_alert(request: HttpRequest, alert_id: int) -> HttpResponse:
         "handling": Handling.objects.filter(alert=alert).first(),
         "deliveries": Delivery.objects.filter(alert=alert).select_related("destination")[:PANEL_ROWS],
         "entries": standing,
-        "offers": {
-            end: Entry.Kind.ISOLATE if protection.is_home(end, alert.source) else Entry.Kind.BLOCK for end in free
-        },
+        "offers": {end: Entry.Kind.ISOLATE if is_home(end, alert.source) else Entry.Kind.BLOCK for end in free},
         "hours": policies.of(alert.source).hours,
     }
     return render(request, "response/of_alert.html", context)

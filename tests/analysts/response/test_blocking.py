@@ -181,6 +181,15 @@ def test_undoing_the_verdict_that_lifted_a_block_proposes_it_again(source, analy
     ]
 
 
+def test_changing_that_verdict_to_malicious_proposes_it_again_too(source, analyst, unattended):
+    alert = alert_on(source, peer=PEER)
+    work()
+    for verdict in ("expected", "malicious"):
+        actions.judge(analyst, only(alert), verdict)
+        work()
+    assert list(Entry.objects.order_by("id").values_list("status", flat=True)) == ["revoked", "proposed"]
+
+
 def test_a_doubtful_block_waits_for_a_person_even_so(source, analyst, unattended, enforce, imported, monkeypatch, poll):
     monkeypatch.setattr(entries, "UNATTENDED_AN_HOUR", 1)
     shared = imported(log_of([flow(host, src_ip=f"10.0.0.{host}", dst_ip="203.0.113.12") for host in (5, 6)]))
