@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Case, Exists, OuterRef, Q, Subquery, When
 from django.utils import timezone
 
 from analysts.models import User
@@ -40,7 +40,11 @@ def undo(by: User, action: Action) -> None:
     if not restored:
         raise ConflictError(f"That cannot be undone, since {named(touched)} changed afterwards.")
     before = action.steps.filter(alert=OuterRef("pk"))
-    update(restored, judged_finding=None, **{field: Subquery(before.values(field)) for field in Step.RESTORED})
+    values: dict[str, object] = {field: Subquery(before.values(field)) for field in Step.RESTORED}
+    if action.kind in (Kind.CLAIM, Kind.ASSIGN):
+        # A policy may have escalated it since. That leaves no step, and is never done twice.
+        values["status"] = Case(When(status=Alert.Status.ESCALATED, then="status"), default=values["status"])
+    update(restored, judged_finding=None, **values)
     if action.verdict in actions.TEACHING:
         lessons.retract(restored, by)
     if action.kind == Kind.VERDICT:

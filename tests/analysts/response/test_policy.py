@@ -5,6 +5,7 @@ from analysts.response import policies
 from analysts.response.forms import PolicyForm
 from analysts.response.models import Change, Delivery, Entry, Handling
 from analysts.triage import actions
+from analysts.triage.undo import undo
 from detection.engine.errors import RefusalError
 from detection.models import Alert, Notice, Source
 from detection.services import notices
@@ -106,6 +107,15 @@ def test_the_policy_escalates_once_and_is_audited(source, admin):
     assert alert.status == "in_progress"
     assert audited("alert.") == [("system", "alert.escalate")]
     assert audited("policy.") == [("admin", "policy.set")]
+
+
+def test_undoing_a_claim_keeps_what_the_policy_escalated_since(source, admin):
+    set_policy(admin, source, {"beacon": {"high": "escalate"}})
+    alert = alert_on(source)
+    claim = actions.claim(admin, only(alert))
+    change(alert, severity="high")
+    undo(admin, claim)
+    assert only(alert).values_list("status", "owner").get() == ("escalated", None)
 
 
 def test_a_failure_half_way_neither_loses_nor_repeats_a_notification(source, webhook, web, monkeypatch):
