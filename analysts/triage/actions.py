@@ -128,7 +128,7 @@ def comment(by: User, alerts: AlertQuerySet, note: str) -> Action:
 def reopen(by: User, alerts: AlertQuerySet) -> Action:
     chosen = [alert for alert in lock(alerts) if alert.status == Status.CLOSED]
     if not chosen:
-        raise RefusalError("Only a closed alert can be reopened. A muted one returns when its mute ends.")
+        raise RefusalError("Only a closed alert can be reopened. Return a muted one from the Mutes page.")
     action = record(by, Kind.REOPEN, chosen, f"Reopened {named(chosen)}")
     update(chosen, status=_waiting(), verdict="", closed_at=None, cleared_by=None, judged_finding=None)
     lessons.retract(chosen, by)

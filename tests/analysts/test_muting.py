@@ -1,4 +1,5 @@
 from django.urls import reverse
+from django.utils import timezone
 
 from analysts.models import AuditEvent
 from detection.models import Alert, Mute
@@ -39,3 +40,16 @@ def test_undo_ends_a_mute(source, analyst, signed_in):
     assert muted() == {alert.pk}
     client.post(reverse("undo"))
     assert (muted(), Mute.objects.active().count()) == (set(), 0)
+
+
+def test_an_expired_mute_offers_to_return_the_alerts_that_it_still_holds(source, analyst, signed_in):
+    client, alert = signed_in(analyst), alert_on(source)
+    client.post(
+        reverse("mute-alert", args=[alert.pk]), {"source": source.pk, "host": alert.host, "days": 1, "reason": "x"}
+    )
+    Mute.objects.update(expires_at=timezone.now())
+    url = reverse("end-mute", args=[Mute.objects.get().pk])
+    assert url in client.get(reverse("mutes"), {"ended": 1}).text
+    client.post(url)
+    assert muted() == set()
+    assert url not in client.get(reverse("mutes"), {"ended": 1}).text
