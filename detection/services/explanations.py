@@ -1,11 +1,17 @@
 """Explanations are computed by workers: for alerts as they open, and for any flow on request."""
 
+from datetime import timedelta
 from typing import Any
+
+from django.utils import timezone
 
 from detection.models import Alert, Flow, Job, Source
 from detection.models.batches import UNFINISHED
 from detection.services import jobs
 from detection.services.jobs import Actor
+
+# Long enough that whoever is polling hears of the failure, rather than starting the job again for ever.
+FAILURE_STANDS = timedelta(seconds=30)
 
 
 def request(source: Source) -> None:
@@ -26,4 +32,5 @@ def of_alert(alert: Alert) -> dict[str, Any] | None:
 
 def of_flow(flow: Flow, user: Actor) -> Job:
     earlier = Job.objects.filter(kind=Job.Kind.EXPLAIN_FLOW, source=flow.source_id, arguments={"flow": flow.pk})
-    return earlier.first() or jobs.request(Job.Kind.EXPLAIN_FLOW, flow.source, user, flow=flow.pk)
+    standing = earlier.exclude(status=Job.Status.FAILED, finished_at__lt=timezone.now() - FAILURE_STANDS)
+    return standing.first() or jobs.request(Job.Kind.EXPLAIN_FLOW, flow.source, user, flow=flow.pk)

@@ -1,7 +1,10 @@
+from datetime import timedelta
+
 import pytest
 from django.urls import reverse
+from django.utils import timezone
 
-from detection.models import Alert, Lesson
+from detection.models import Alert, Flow, Job, Lesson
 from tests.analysts.builders import flow, log_of, port_scan
 
 
@@ -43,3 +46,13 @@ def test_a_split_moves_flows_to_a_new_alert(capture, analyst, signed_in):
     [(field, _, [(value, _), *_])] = client.get(url).context["ways"]
     client.post(url, {"field": field, "value": value})
     assert sorted(capture.alerts.open().values_list("flows", flat=True)) == [1, 59]
+
+
+def test_a_failed_explanation_is_reported_and_soon_tried_again(capture, api):
+    client, url = api(), reverse("api:flow-explanation", args=[Flow.objects.first().pk])
+    client.get(url)
+    job = Job.objects.filter(kind="explain_flow")
+    job.update(status="failed", error="No memory.", finished_at=timezone.now())
+    assert client.get(url).json() == {"detail": "No memory."}
+    job.update(finished_at=timezone.now() - timedelta(minutes=1))
+    assert client.get(url).status_code == 202
