@@ -7,17 +7,20 @@ from django.utils import timezone
 from detection import nudges
 from detection.jobs import line, locks
 from detection.jobs.locks import Lock
-from detection.models import Batch, Chunk, Job, Notice, Source
+from detection.models import Batch, Chunk, Job, Lesson, Notice, Source
 from detection.models.batches import UNFINISHED
 from detection.queries import status
-from detection.services import notices
+from detection.services import jobs, notices
 
 # Work this fresh is most likely in the broker's queue.
 PATIENCE = timedelta(seconds=5)
+FIRST_PAUSE = timedelta(minutes=1)
+MOST_DOUBLINGS = 6
 
 
 def sweep() -> None:
     resend(PATIENCE)
+    reseed_again()
     notice_silence()
 
 
@@ -36,6 +39,19 @@ def resend(patience: timedelta) -> None:
         for chunk in line.front(source_id):
             if chunk.phase == Chunk.Phase.OBSERVED and Lock.SCORING.key(chunk.pk) not in in_hand:
                 nudges.score(chunk.pk)
+
+
+def reseed_again() -> None:
+    """A failed reseed leaves its verdicts waiting, and nothing else would ask for them before the next verdict."""
+    waiting = Lesson.objects.filter(status__in=(Lesson.Status.PENDING, Lesson.Status.RETRACTING))
+    for source in Source.objects.filter(pk__in=waiting.values("source")):
+        reseeds = source.jobs.filter(kind=Job.Kind.RESEED)
+        if reseeds.filter(status__in=UNFINISHED).exists():
+            continue
+        latest = reseeds.first()
+        doublings = max(reseeds.filter(status=Job.Status.FAILED)[: MOST_DOUBLINGS + 1].count() - 1, 0)
+        if not reseeds.filter(finished_at__gt=timezone.now() - FIRST_PAUSE * 2**doublings).exists():
+            jobs.request(Job.Kind.RESEED, source, latest.created_by if latest else None)
 
 
 def notice_silence() -> None:
