@@ -1,4 +1,5 @@
 import errno
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -8,6 +9,7 @@ from django.core.files.storage import default_storage
 from django.db import connection
 
 from soc_app.storage import deletions
+from soc_app.tasks import tidy
 
 pytestmark = pytest.mark.django_db
 
@@ -50,3 +52,19 @@ def test_a_save_that_fails_leaves_nothing_behind():
     with pytest.raises(OSError, match="No space"):
         default_storage.save("upload", TooLarge(b""))
     assert not default_storage.exists("upload")
+
+
+def test_tidying_deletes_only_the_scratch_entries_that_nothing_has_written_to_for_a_day(
+    settings, tmp_path, monkeypatch
+):
+    settings.DATA_DIR, scratch = tmp_path, tmp_path / "scratch"
+    for name in ("left", "abandoned/part", "busy/part"):
+        (scratch / name).parent.mkdir(exist_ok=True)
+        (scratch / name).touch()
+    for name in ("left", "abandoned/part", "abandoned", "busy"):
+        os.utime(scratch / name, (0, 0))
+    tidy()
+    assert (scratch / "left").exists(), "a folder of that name which is not TMPDIR may be someone else's"
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    tidy()
+    assert [entry.name for entry in scratch.iterdir()] == ["busy"]
