@@ -3,9 +3,8 @@ from typing import Any
 from django import forms
 
 from detection.models import Flow
+from detection.models.thresholds import SCORES
 from detection.queries import flows
-
-SCORES = ("novelty", "threat", "uncertainty", "deviation")
 
 
 def moment_field(label: str) -> forms.DateTimeField:
@@ -26,7 +25,7 @@ class FlowSearchForm(forms.Form):
     )
     since = moment_field("Since (UTC)")
     until = moment_field("Until (UTC)")
-    score = forms.ChoiceField(choices=[(score, score.title()) for score in SCORES], required=False)
+    score = forms.ChoiceField(choices=[(score, score.title()) for score in ("novelty", *SCORES)], required=False)
     min_score = forms.FloatField(label="Score at least", required=False)
     alert = forms.IntegerField(label="Alert number", min_value=1, required=False)
     sort = forms.ChoiceField(choices=[(sort, sort) for sort in flows.SORTS], required=False, widget=forms.HiddenInput)
