@@ -16,9 +16,19 @@ from detection.queries import status
 
 def build(source: Source, period: Period) -> Report:
     [health] = status.statuses([source])
+    report = outline(health, period)
+    report["previous"] |= _blind(drift.gaps(source, period.previous))
+    report |= {"thresholds": thresholds.movement(source, period), "ledger": thresholds.decisions(source, period)}
+    # As a snapshot comes back from the database, so that one template serves both.
+    as_stored: Report = json.loads(json.dumps(report, cls=DjangoJSONEncoder))
+    return as_stored
+
+
+def outline(health: status.SourceStatus, period: Period) -> Report:
+    """Only as much as its three sentences rest on."""
+    source = health.source
     shifted = drift.of(source, period)
-    totals, previous = workload.totals(source, period)
-    report = {
+    report: Report = {
         "source": {
             "id": source.pk,
             "name": source.name,
@@ -32,19 +42,13 @@ def build(source: Source, period: Period) -> Report:
         },
         "since": period.first,
         "until": period.last,
-        "totals": totals | _blind(shifted["outages"]),
-        "previous": previous | _blind(drift.gaps(source, period.previous)),
-        "backlog": workload.backlog(source),
+        **workload.of(source, period),
         "confirmed": workload.confirmed(source, period),
         "recheck": Recheck.objects.filter(source=source).values("confirmed", "caught", "at").first(),
         "drift": shifted,
-        "thresholds": thresholds.movement(source, period),
-        "ledger": thresholds.decisions(source, period),
     }
-    report |= {"summary": summary.sentences(report), "doubts": summary.doubts(report)}
-    # As a snapshot comes back from the database, so that one template serves both.
-    as_stored: Report = json.loads(json.dumps(report, cls=DjangoJSONEncoder))
-    return as_stored
+    report["totals"] |= _blind(shifted["outages"])
+    return report | {"summary": summary.sentences(report), "doubts": summary.doubts(report)}
 
 
 def _blind(outages: Iterable[dict[str, Any]]) -> dict[str, float]:

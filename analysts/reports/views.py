@@ -16,6 +16,7 @@ from analysts.views.inputs import cleaned
 from analysts.views.source_settings import WORKER_WAIT_SECONDS
 from detection.engine.errors import RefusalError
 from detection.models import Source
+from detection.queries.status import statuses
 from detection.services import jobs
 
 SOURCES_A_PAGE = 10
@@ -36,9 +37,9 @@ def overview(request: HttpRequest) -> HttpResponse:
     sensors_first = Case(When(kind=Source.Kind.CAPTURE, then=1), default=0)
     sources = Source.objects.filter(flows__gt=0).select_related("model").order_by(sensors_first, "name", "id")
     shown = Paginator(sources, SOURCES_A_PAGE).get_page(request.GET.get("page"))
-    reports = [report.build(source, periods.chosen(source, **asked)) for source in shown]
+    reports = [report.outline(health, periods.chosen(health.source, **asked)) for health in statuses(shown)]
     sizes = {
-        f"{each['source']['name']} ({each['source']['id']})": [(day["day"], day["size"]) for day in days]
+        f"{each['source']['name']} ({each['source']['id']})": [(day["day"].isoformat(), day["size"]) for day in days]
         for each in reports
         if (days := each["drift"]["days"])
     }

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from django.db.models import Aggregate, Count, DurationField, F, Min, Q, Sum
+from django.db.models import Aggregate, Case, Count, DurationField, F, Min, Q, Sum, Value, When
 from django.utils import timezone
 
 from analysts.reports.models import Hour
@@ -18,11 +18,15 @@ class Median(Aggregate):
     output_field = DurationField()
 
 
-def totals(source: Source, period: Period) -> list[dict[str, Any]]:
-    """The period's, and those of as many days before it."""
+def of(source: Source, period: Period) -> dict[str, dict[str, Any]]:
+    """The period's `totals`, those of the `previous` days, and the `backlog` of all that is open now.
+
+    Alerts' rows are wide, so all three come from one pass over them.
+    """
+    is_open, spans = Q(status__in=Alert.OPEN), {"totals": period, "previous": period.previous}
     counted = {
         "alerts": Count("*"),
-        "open": Count("status", filter=Q(status__in=Alert.OPEN)),
+        "open": Count("status", filter=is_open),
         "muted": Count("status", filter=Q(status=Alert.Status.MUTED)),
         "reviewed": Count("status", filter=~Q(verdict="")),
         **{verdict: Count("status", filter=Q(verdict=verdict)) for verdict in Alert.Verdict.values},
@@ -31,24 +35,25 @@ def totals(source: Source, period: Period) -> list[dict[str, Any]]:
         "seconds_to_claim": Median(F("claimed_at") - F("created_at")),
         "seconds_to_close": Median(F("closed_at") - F("created_at")),
     }
-    alerts = source.alerts.raised().filter(first_seen__gte=period.previous.since, first_seen__lt=period.until)
-    rows: Any = alerts.order_by().values(is_current=Q(first_seen__gte=period.since)).annotate(**counted, **waits)
-    found = {row["is_current"]: row for row in rows}
-    both = []
-    for days, row in ((period, found.get(True, {})), (period.previous, found.get(False, {}))):
+    alerts = source.alerts.raised().filter(is_open | Q(first_seen__range=(period.previous.since, period.until)))
+    span = Case(*(When(**days.on("first_seen"), then=Value(name)) for name, days in spans.items()))
+    oldest = Min("created_at", filter=is_open)
+    rows: Any = alerts.order_by().values(span=span).annotate(**counted, **waits, oldest=oldest)
+    found = {row["span"]: row for row in rows}
+    workload = {"backlog": _backlog([row for row in found.values() if row["open"]])}
+    for key, days in spans.items():
+        row = found.get(key, {})
         hours = Hour.objects.filter(source=source, **days.on("at"))
         figures = hours.aggregate(**{name: Sum(name, default=0) for name in ("flows", "flagged", "hidden")})
         figures |= {name: row.get(name, 0) for name in counted}
         figures |= {name: None if row.get(name) is None else row[name].total_seconds() for name in waits}
-        both.append(figures | {"precision": precision(figures["malicious"], figures["false_positive"])})
-    return both
+        workload[key] = figures | {"precision": precision(figures["malicious"], figures["false_positive"])}
+    return workload
 
 
-def backlog(source: Source) -> dict[str, Any]:
-    """Every alert that is open now, whenever its traffic was."""
-    waiting = source.alerts.open().aggregate(open=Count("id"), oldest=Min("created_at"))
-    age = waiting["oldest"] and (timezone.now() - waiting["oldest"]).total_seconds()
-    return {"open": waiting["open"], "oldest_seconds": age}
+def _backlog(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    age = max(((timezone.now() - row["oldest"]).total_seconds() for row in rows), default=None)
+    return {"open": sum(row["open"] for row in rows), "oldest_seconds": age}
 
 
 def precision(right: int, wrong: int) -> dict[str, float] | None:
