@@ -102,8 +102,8 @@ def listed(alerts: AlertQuerySet) -> AlertQuerySet:
     return alerts.brief().select_related("owner", "source")
 
 
-def lane_counts(alerts: AlertQuerySet) -> dict[str, int]:
-    return dict(alerts.order_by().values_list("lane").annotate(count=Count("*")))
+def lane_counts(query: QueryDict, user: User) -> dict[str, int]:
+    return dict(AlertFilter(query, user=user).matches().order_by().values_list("lane").annotate(count=Count("*")))
 
 
 def precedents(alert: Alert, limit: int = 5) -> list[Alert]:

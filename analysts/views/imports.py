@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -13,6 +12,7 @@ from analysts import sources
 from analysts.access import MEMBERS, READERS, actor, page
 from analysts.forms.sources import ColumnsForm, UploadForm
 from analysts.views.inputs import cleaned, posted, shown_on
+from analysts.views.paging import uncounted_page
 from detection.engine.readers import ColumnMapping
 from detection.models import Batch, Job, Source
 from detection.models.batches import UNFINISHED
@@ -68,7 +68,7 @@ def progress_context(source: Source) -> dict[str, Any]:
 @page(GET=READERS)
 def batch_list(request: HttpRequest, source_id: int) -> HttpResponse:
     source = get_object_or_404(Source, pk=source_id)
-    shown = Paginator(source.batches.defer("unknown_table"), 50).get_page(request.GET.get("page"))
+    shown = uncounted_page(request, source.batches.defer("unknown_table").order_by("-created_at", "-id"), 50)
     busy = any(not batch.finished for batch in shown)
     return render(request, "imports/list.html", {"source": source, "page": shown, "busy": busy})
 

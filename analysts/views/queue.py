@@ -1,9 +1,9 @@
 """The workbench's list: its filters, its rows, and the pulse that keeps it current."""
 
+from collections import Counter
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Q, Sum
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -88,18 +88,20 @@ def _filters(request: HttpRequest) -> QueryDict:
 
 
 def _counts(request: HttpRequest, query: QueryDict) -> dict[str, Any]:
-    """The lanes' counts and the status strip."""
+    """The lanes' counts and the status strip, in one pass over the alerts unless a filter needs a second."""
+    sources = Source.objects.filter(pk=query["source"]) if "source" in query else Source.objects.all()
+    every = statuses(sources)
+    open_lanes = sum((status.lanes for status in every), Counter[str]())
+
     every_lane = query.copy()
     lane = every_lane.pop("lane", [""])[0]
-    counts = queue.lane_counts(queue.AlertFilter(every_lane, user=actor(request)).matches())
+    is_whole_queue = query["status"] == "open" and set(every_lane) <= {"status", "source"}
+    counts = open_lanes if is_whole_queue else queue.lane_counts(every_lane, actor(request))
     lanes = [("", "All", sum(counts.values()))]
     lanes += [(value, label, counts.get(value, 0)) for value, label in LANES]
 
-    sources, alerts = Source.objects.all(), Alert.objects.all()
-    if chosen := query.get("source"):
-        sources, alerts = sources.filter(pk=chosen), alerts.filter(source=int(chosen))
-    recent = sources.exclude(kind=Source.Kind.LIVE).order_by("-id").values("pk")[:RECENT_CAPTURES]
-    watched = statuses(sources.filter(Q(kind=Source.Kind.LIVE) | Q(pk__in=recent)))
+    recent = sorted(status.source.pk for status in every if status.source.kind != Source.Kind.LIVE)[-RECENT_CAPTURES:]
+    watched = [status for status in every if status.source.kind == Source.Kind.LIVE or status.source.pk in recent]
     watched.sort(key=lambda status: (not status.silent, not status.notices, -status.open_alerts))
     return {
         "query": query,
@@ -107,9 +109,9 @@ def _counts(request: HttpRequest, query: QueryDict) -> dict[str, Any]:
         "lanes": lanes,
         "every_lane": every_lane,
         "matches": next(count for value, _, count in lanes if value == lane),
-        "totals": sources.aggregate(flows=Sum("flows", default=0), flagged=Sum("flagged", default=0)),
-        "open": alerts.open().count(),
-        "muted": alerts.filter(status=Alert.Status.MUTED).count(),
+        "totals": {name: sum(getattr(status.source, name) for status in every) for name in ("flows", "flagged")},
+        "open": open_lanes.total(),
+        "muted": sum(status.muted_alerts for status in every),
         "statuses": watched[:STRIP_SOURCES],
         "more_sources": max(len(watched) - STRIP_SOURCES, 0),
     }

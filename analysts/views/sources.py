@@ -1,6 +1,5 @@
 """A source at a glance: its overview, its thresholds and its hosts."""
 
-from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
@@ -10,6 +9,7 @@ from analysts.exports import investigation
 from analysts.forms.sources import NewSourceForm
 from analysts.views.imports import progress_context
 from analysts.views.inputs import posted
+from analysts.views.paging import uncounted_page
 from detection.models import Alert, Source
 from detection.queries import hosts
 from detection.queries.overview import overview
@@ -47,7 +47,7 @@ def source_overview(request: HttpRequest, source_id: int) -> HttpResponse:
 @page(GET=READERS)
 def thresholds(request: HttpRequest, source_id: int) -> HttpResponse:
     source = get_object_or_404(Source, pk=source_id)
-    moves = Paginator(source.ledger.select_related("created_by"), 25).get_page(request.GET.get("page"))
+    moves = uncounted_page(request, source.ledger.select_related("created_by"), 25)
     context = {"source": source, "figures": threshold_chart.figures(source), "page": moves}
     return render(request, "sources/thresholds.html", context)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from django.core.cache import cache
 from django.db.models import F, Sum
 
 from detection.models import Alert, Flow, Host, Minute, Service, Source
@@ -10,6 +11,8 @@ from detection.queries import flows, timelines
 from detection.queries.timelines import Bucket
 
 TOP = 10
+MANY_HOSTS = 50_000
+_HOSTS_KEPT_SECONDS = 300
 
 # Up to here a short span is drawn from the flows themselves, in buckets finer than the rollup's minutes.
 _FEW_FLOWS = 50_000
@@ -27,14 +30,28 @@ class Overview:
 
 def overview(source: Source) -> Overview:
     longest = flows.search(source, sort="-duration", limit=TOP).results
+    hosts, top_talkers = _hosts(source)
     return Overview(
         leads=list(Alert.objects.open().brief().filter(source=source)[:TOP]),
         timeline=timeline(source),
-        top_talkers=list(source.hosts.order_by((F("bytes_sent") + F("bytes_received")).desc(), "address")[:TOP]),
+        top_talkers=top_talkers,
         rare_services=list(Service.objects.filter(source=source).order_by("flows", "-bytes", "port")[:TOP]),
         long_sessions=[flow for flow in longest if flow.duration],
-        hosts=source.hosts.count(),
+        hosts=hosts,
     )
+
+
+def _hosts(source: Source) -> tuple[int, list[Host]]:
+    """Their number and the busiest. Both read every host, since an index on the totals would slow every chunk."""
+    # A sensor's totals never stop moving, but a capture should show its last file at once.
+    key = f"hosts:{source.pk}:{'live' if source.kind == Source.Kind.LIVE else source.flows}"
+    found: tuple[int, list[Host]] | None = cache.get(key)
+    if found is None:
+        busiest = source.hosts.order_by((F("bytes_sent") + F("bytes_received")).desc(), "address")
+        found = source.hosts.count(), list(busiest[:TOP])
+        if found[0] > MANY_HOSTS:
+            cache.set(key, found, _HOSTS_KEPT_SECONDS)
+    return found
 
 
 def timeline(source: Source, since: datetime | None = None, until: datetime | None = None) -> list[Bucket]:

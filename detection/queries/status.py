@@ -1,6 +1,6 @@
 """Whether each source is alive and keeping up."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -27,9 +27,13 @@ class SourceStatus:
     skipped: int
     failed: int  # batches, over LOSS_PERIOD
     silent: bool
-    open_alerts: int
+    lanes: Counter[str]  # open alerts
     muted_alerts: int
     notices: list[Notice]
+
+    @property
+    def open_alerts(self) -> int:
+        return self.lanes.total()
 
 
 def is_silent(source: Source, last_batch_at: datetime | None) -> bool:
@@ -63,18 +67,19 @@ def statuses(sources: Iterable[Source]) -> list[SourceStatus]:
             failed=Count("id", filter=Q(status=Batch.Status.FAILED)),
         )
     )
-    alerts = _by_source(
-        Alert.objects.filter(source__in=sources, status__in=(*Alert.OPEN, Alert.Status.MUTED))
-        .order_by()
-        .values("source")
-        .annotate(total=Count("*"), muted=Count("status", filter=Q(status=Alert.Status.MUTED)))
-    )
+    lanes, muted = defaultdict[int, Counter[str]](Counter), Counter[int]()
+    alerts = Alert.objects.filter(source__in=sources, status__in=(*Alert.OPEN, Alert.Status.MUTED)).order_by()
+    for source_id, status, lane, count in alerts.values_list("source", "status", "lane").annotate(Count("lane")):
+        if status == Alert.Status.MUTED:
+            muted[source_id] += count
+        else:
+            lanes[source_id][lane] += count
     notices = defaultdict(list)
     for notice in Notice.objects.filter(source__in=sources, resolved_at=None):
         notices[notice.source_id].append(notice)
 
     def status_of(source: Source) -> SourceStatus:
-        last, queue, lately, counts = (table[source.pk] for table in (latest, waiting, recent, alerts))
+        last, queue, lately = (table[source.pk] for table in (latest, waiting, recent))
         if queue:
             lag = (now - queue["oldest"]).total_seconds()
         else:
@@ -91,8 +96,8 @@ def statuses(sources: Iterable[Source]) -> list[SourceStatus]:
             skipped=lately.get("unused", 0),
             failed=lately.get("failed", 0),
             silent=is_silent(source, last.get("sent")),
-            open_alerts=counts.get("total", 0) - counts.get("muted", 0),
-            muted_alerts=counts.get("muted", 0),
+            lanes=lanes[source.pk],
+            muted_alerts=muted[source.pk],
             notices=notices[source.pk],
         )
 
