@@ -25,6 +25,7 @@ COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ\x00": lzma.open,
 }
 DAMAGE = (OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+OFFICE_ADVICE = "This is an Office document. Save the sheet as CSV."
 
 Stream = io.BufferedReader
 
@@ -38,6 +39,7 @@ class Unpacker:
         self.size = size
         self.expanded = 0
         self.members = 0
+        self.left_out: list[tuple[str, RefusalError]] = []
 
     def __iter__(self) -> Iterator[tuple[str, Stream]]:
         try:
@@ -52,7 +54,7 @@ class Unpacker:
         if decompress := next((opener for magic, opener in COMPRESSIONS.items() if head.startswith(magic)), None):
             parts: Iterator[tuple[str, Any]] = iter([(name, decompress(stream))])
         elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            parts = self._zip_members(stream)
+            parts = self._zip_members(name, stream)
         elif head[257:262] == b"ustar":
             parts = self._tar_members(stream)
         else:
@@ -61,10 +63,11 @@ class Unpacker:
         for inner_name, part in parts:
             yield from self._look_into(inner_name, Stream(_Expansion(part, self), HEAD_BYTES), depth + 1)
 
-    def _zip_members(self, stream: Stream) -> Iterator[tuple[str, IO[bytes]]]:
+    def _zip_members(self, name: str, stream: Stream) -> Iterator[tuple[str, IO[bytes]]]:
         with on_disk(stream) as file, zipfile.ZipFile(file) as archive:
             if "[Content_Types].xml" in archive.namelist():
-                raise RefusalError("This is an Office document. Save the sheet as CSV.")
+                self.left_out.append((name, RefusalError(OFFICE_ADVICE)))
+                return
             members = [member for member in archive.infolist() if not member.is_dir()]
             self._count(len(members))
             check_expansion(self.size, self.expanded + sum(member.file_size for member in members))

@@ -36,15 +36,16 @@ OWN_CODES = {EXTRA_PREFIX + name for dialect in DIALECTS for name in dialect.cod
 class Converter:
     """Converts the blocks of one table, and accounts for every row and cell that it cannot use."""
 
-    def __init__(self, dialect: Dialect, tally: Tally, *, labels: bool, time_zone: str) -> None:
+    def __init__(self, dialect: Dialect, tally: Tally, *, labels: bool, time_zone: str, day_first: bool | None) -> None:
         self.dialect = dialect
         self.tally = tally
         self.labels = labels
         self.duration_unit = dialect.duration_unit
         self.decimal_mark: str | None = None
-        clock = Clock(time_zone, dialect.day_first, tally, dialect.counts_from_1970)
+        usually_day_first = tally.day_first.get(dialect.name, dialect.day_first)
+        self.clock = Clock(time_zone, usually_day_first, tally, dialect.counts_from_1970, day_first)
         self.readers: dict[str, Callable[[pl.Series], pl.Series]] = {
-            **dict.fromkeys(("start", "end"), clock.read),
+            **dict.fromkeys(("start", "end"), self.clock.read),
             "packet_rate": lambda raw: cells.numbers(raw, self.decimal_mark),
             "duration": lambda raw: cells.seconds(raw, self.decimal_mark),
             **dict.fromkeys(("src_ip", "dst_ip"), cells.addresses),
@@ -66,6 +67,8 @@ class Converter:
         values = pl.DataFrame(
             {role: self.readers.get(role, cells.words)(raw) for role, raw in roles.items() if role not in LABEL_ROLES}
         )
+        if self.clock.day_first is not None:
+            self.tally.day_first[self.dialect.name] = self.clock.day_first
         if self.dialect.icmp == "dst_port" and {"dst_port", "protocol"} <= set(roles):
             dotted = pl.when(pl.col("protocol").is_in((ICMP, ICMPV6))).then(cells.dotted_icmp(roles["dst_port"]))
             values = values.with_columns(dst_port=pl.coalesce(dotted, "dst_port"))
@@ -137,7 +140,7 @@ class Converter:
     def _normalised(self, values: pl.DataFrame) -> pl.DataFrame:
         present = set(values.columns)
         values = values.with_columns(pl.lit(None, RECORD[name]).alias(name) for name in RECORD if name not in present)
-        values = values.with_columns(**self._directions(present))
+        values = values.with_columns(**self._directions(present), **self.dialect.corrections)
         values = values.with_columns(
             **self._ip_bytes(present),
             **self._icmp_ports(),
@@ -198,8 +201,9 @@ class Converter:
     def _duration(self, present: set[str]) -> pl.Expr:
         duration = pl.col("duration")
         if wrap := self.dialect.duration_wraps_at:
-            # The NF-v2 sets hold the wrap point minus the duration. Their exporter cut flows at two minutes.
-            duration = pl.when(duration.is_between(wrap - 600_000, wrap)).then(wrap - duration).otherwise(duration)
+            # The NF-v2 sets, which have no times, hold the wrap point minus a duration of at most two minutes.
+            wrapped = pl.col("start").is_null() & duration.is_between(wrap - 600_000, wrap)
+            duration = pl.when(wrapped).then(wrap - duration).otherwise(duration)
         duration = duration / round(1 / self.duration_unit)
         if "end" in present:
             duration = duration.fill_null((pl.col("end") - pl.col("start")).dt.total_microseconds() / 1e6)

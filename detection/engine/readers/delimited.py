@@ -41,6 +41,12 @@ def read_delimited(blocks: Iterator[str], request: Request) -> Iterator[pl.DataF
     for _, section in groupby(_zeek_sections(blocks), key=lambda numbered: numbered[0]):
         texts = (text for _, text in section)
         layout, body = _find_header(next(texts), request)
+        if layout.separator == " " and "  " in layout.header_line.strip():
+            # An empty cell looks like more padding, so every cell after it would land in the wrong column.
+            raise RefusalError(
+                "This table is lined up with spaces, which hides its empty cells. "
+                "Export it with commas or tabs: for Argus, ra -c ,"
+            )
         rows = (_parse(text, layout, request.tally) for text in _whole_records(chain([body], texts), layout))
         yield from table_flows(layout.dialect, rows, request)
 
@@ -152,8 +158,9 @@ def _cells(text: str, layout: Layout, names: list[str], wanted: list[str]) -> pl
 
     if not layout.quoted or '"' not in text:
         return read(text, quoted=False)
+    padded = layout.separator + " " in layout.header_line  # polars takes a quote after a space for text
     with suppress(pl.exceptions.PolarsError):
-        if (rows := read(text, quoted=True)).height == text.count("\n"):
+        if not padded and (rows := read(text, quoted=True)).height == text.count("\n"):
             return rows
     return read(_requoted(text, layout.separator), quoted=True)
 
@@ -161,7 +168,7 @@ def _cells(text: str, layout: Layout, names: list[str], wanted: list[str]) -> pl
 def _requoted(text: str, separator: str) -> str:
     """Standard quoting. A stray quote must not swallow the rows after it, so with one each line stands alone."""
     try:
-        rows = list(csv.reader(io.StringIO(text), delimiter=separator, strict=True))
+        rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ", strict=True))
     except csv.Error:
         rows = [_split(line, separator) or line.split(separator) for line in text.split("\n")]
     rewritten = io.StringIO()

@@ -42,6 +42,7 @@ class Dialect:
     numbers: str = ""
     other_numbers: str | None = None
     skips: Mapping[str, tuple[str, pl.Expr]] = field(default_factory=dict)  # reason: a column, and the test on it
+    corrections: Mapping[str, pl.Expr] = field(default_factory=dict)  # role: its true value, from the values read
     families: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 

@@ -16,6 +16,10 @@ class LimitError(RefusalError):
     """Input past a stated limit. It ends the whole import, even from inside an archive."""
 
 
+class AmbiguousDateError(RefusalError):
+    """It ends the whole import, even from inside an archive: the file holds flows, so it must not be left out."""
+
+
 class UnknownTableError(RefusalError):
     """A table in no known format, with what a person needs to say which column is which."""
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from detection.engine.errors import RefusalError
 from detection.engine.readers import limits
+from detection.engine.readers.conversion import COUNTERS
 from detection.engine.readers.dialect import Dialect
 from detection.engine.readers.dialects.tools import SURICATA_FLOW, SURICATA_NETFLOW
 from detection.engine.readers.errors import LimitError, NoFlowsError
@@ -46,9 +47,10 @@ def read_json(text: TextIO, start: str, request: Request) -> Iterator[pl.DataFra
         raise RefusalError("This JSON cannot be read.") if first.strip() else NoFlowsError("The file holds no records.")
     found = list(dict.fromkeys(chain.from_iterable(sample)))
     header = [".".join(path) for path in found]
-    if wrapped := next((path for path in (("event_type",), ("event", "event_type")) if path in found), None):
-        yield from _read_suricata(blocks, wrapped[:-1], request)
-        return
+    for wrapper in ((), ("event",)):
+        if any(_is_suricata(record, wrapper) for record in sample):
+            yield from _read_suricata(blocks, wrapper, request)
+            return
     seen = dict(zip(column_keys(header), found, strict=True))
     if not (dialect := request.dialect_for(seen)):
         raise request.refusal(header, lambda: [map(record.get, found) for record in sample[:PREVIEW_ROWS]])
@@ -56,7 +58,17 @@ def read_json(text: TextIO, start: str, request: Request) -> Iterator[pl.DataFra
     labels = "|".join(dialect.columns.get(role, "") for role in LABEL_ROLES).split("|")
     paths: dict[str, KeyPath] = {key: (key,) for key in dialect.known_columns() if key not in labels}
     paths |= {key: path for key, path in seen.items() if key in dialect.needed_columns(seen)}
-    yield from table_flows(dialect, (_parse(block, paths, request.tally) for block in blocks), request)
+    # One that never comes must not hide the counts that can stand in for it, such as totals or payloads.
+    unseen = {key for role, keys in dialect.roles(paths).items() if role in COUNTERS for key in keys} - set(seen)
+    tables = (_parse(block, paths, request.tally) for block in blocks)
+    yield from table_flows(dialect, (rows.drop(k for k in unseen if not rows[k].count()) for rows in tables), request)
+
+
+def _is_suricata(record: dict[KeyPath, object], wrapper: KeyPath) -> bool:
+    """Other tools write `event_type` too. Suricata adds a `flow_id`, or a key that is named after the type."""
+    kind = record.get((*wrapper, "event_type"))
+    own = (*wrapper, "flow_id"), (*wrapper, kind)
+    return kind is not None and any(path[: len(wrapper) + 1] in own for path in record)
 
 
 def _read_suricata(blocks: Iterator[str], wrapper: KeyPath, request: Request) -> Iterator[pl.DataFrame]:

@@ -86,7 +86,6 @@ class ColumnMapping:
             columns=columns,
             byte_notion=self.byte_notion,
             duration_unit=DURATION_UNITS[self.duration_unit],
-            day_first=self.day_first,
             one_way=self.one_way,
             numbers=" ".join(key for key in map(column_key, self.features) if key not in columns.values()),
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from detection.engine.readers.protocols import ACK, ICMP, ICMP_EXCHANGES, ICMPV6, SERVICE_PORTS, SYN, TCP
+from detection.engine.readers.protocols import ACK, ICMP, ICMP_EXCHANGES, ICMPV6, SYN, TCP, ports_suggest_reply
 
 # AWS stamps the two halves of one conversation up to a minute apart, in windows a minute long.
 GAP_MICROSECONDS = 120 * 10**6
@@ -96,7 +96,7 @@ def _in_conversations(halves: pl.DataFrame) -> pl.DataFrame:
     )
     silence = pl.col("time") - pl.col("until").cum_max().shift().over("key")
     flags = pl.when(pl.col("protocol") == TCP).then(pl.col("src_flags") & (SYN | ACK))
-    from_service = ~icmp & (pl.col("src_port") < SERVICE_PORTS) & (pl.col("dst_port") >= SERVICE_PORTS)
+    from_service = ~icmp & ports_suggest_reply(pl.col("src_port"), pl.col("dst_port"))
     icmp_reply = icmp & icmp_kind.is_in(list(ICMP_REQUESTS))
     halves = halves.with_columns(
         conversation=(silence > GAP_MICROSECONDS).fill_null(True).cum_sum(),

@@ -1,8 +1,11 @@
 """Numbers that the IP protocols fix."""
 
+from typing import Any
+
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 SERVICE_PORTS = 1024  # the ports below it
+EPHEMERAL_PORTS = 32768  # the ports from it up
 
 NAMES = {
     "ip": 0, "hopopt": 0, "icmp": ICMP, "igmp": 2, "ipip": 4, "tcp": TCP, "egp": 8, "udp": UDP, "ipv6": 41,
@@ -24,3 +27,8 @@ ICMP_COUNTERPARTS = {
     for exchange in exchanges
     for one, other in (exchange, exchange[::-1])
 }
+
+
+def ports_suggest_reply(src: Any, dst: Any) -> Any:
+    """Whether the sender's port is more like a server's. It takes numbers and polars expressions alike."""
+    return ((src < SERVICE_PORTS) & (dst >= SERVICE_PORTS)) | ((src < EPHEMERAL_PORTS) & (dst >= EPHEMERAL_PORTS))

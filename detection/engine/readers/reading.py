@@ -17,9 +17,9 @@ from detection.engine.errors import RefusalError
 from detection.engine.flows import CHUNK_ROWS
 from detection.engine.readers import limits
 from detection.engine.readers.captures import FORMATS, is_capture
-from detection.engine.readers.containers import HEAD_BYTES, Stream, Unpacker
+from detection.engine.readers.containers import HEAD_BYTES, OFFICE_ADVICE, Stream, Unpacker
 from detection.engine.readers.delimited import read_delimited
-from detection.engine.readers.errors import LimitError, NoFlowsError, UnknownTableError
+from detection.engine.readers.errors import AmbiguousDateError, LimitError, NoFlowsError, UnknownTableError
 from detection.engine.readers.json_logs import is_json, read_json
 from detection.engine.readers.mapping import ColumnMapping, check_time_zone
 from detection.engine.readers.parquet import PARQUET_MAGIC, read_parquet
@@ -33,13 +33,16 @@ UNSUPPORTED = {
     b"\x28\xb5\x2f\xfd": "This file is compressed with zstd. Unpack it, or use gzip.",
     b"7z\xbc\xaf": "This is a 7z archive. Unpack it, or use zip.",
     b"Rar!": "This is a RAR archive. Unpack it, or use zip.",
-    b"\xd0\xcf\x11\xe0": "This is an Office document. Save the sheet as CSV.",
+    b"\xd0\xcf\x11\xe0": OFFICE_ADVICE,
 }
 NAMED_MEMBERS = 20
 
 
 class Reading:
     """Iterate once for the flows. A refusal is raised from the iteration, as soon as its cause is met.
+
+    A `mapping` is used for any table that it fits. One that was made for another file, as a source's was, may fit a
+    known format by chance: `known_formats_first` keeps it to the tables that nothing else recognises.
 
     `time_zone` is for known formats that write local time with no zone; a mapping has its own. `on_progress` is
     called as the file is read, even while it gives no flows; raise from it to cancel.
@@ -51,6 +54,7 @@ class Reading:
         *,
         labels: bool = False,
         mapping: ColumnMapping | None = None,
+        known_formats_first: bool = False,
         chunk_rows: int = CHUNK_ROWS,
         time_zone: str = "UTC",
         on_progress: Callable[[float], None] | None = None,
@@ -59,7 +63,7 @@ class Reading:
         if chunk_rows < 1:
             raise RefusalError("A chunk holds at least one flow.")
         self._path = path
-        self._request = Request(labels, mapping, time_zone, Tally(), self._advance)
+        self._request = Request(labels, mapping, known_formats_first, time_zone, Tally(), self._advance)
         self._chunk_rows = chunk_rows
         self._on_progress = on_progress
         self._receipt: Receipt | None = None
@@ -156,9 +160,9 @@ def open_input(path: Path, advance: Callable[[float], None] = lambda _: None) ->
         raise RefusalError(f"{path} cannot be opened: {error.strerror}.") from error
 
 
-def _all_members(members: Iterable[tuple[str, Stream]], request: Request) -> Iterator[pl.DataFrame]:
+def _all_members(members: Unpacker, request: Request) -> Iterator[pl.DataFrame]:
     """An archive may hold other files beside its flows, such as Zeek's dns.log: the receipt names them."""
-    refusals: list[tuple[str, RefusalError]] = []
+    refusals = members.left_out
     any_flows = False
     for name, stream in members:
         started = False
@@ -167,7 +171,7 @@ def _all_members(members: Iterable[tuple[str, Stream]], request: Request) -> Ite
                 started = any_flows = True
                 yield flows
         except RefusalError as refusal:
-            if started or not name or isinstance(refusal, LimitError):
+            if started or not name or isinstance(refusal, LimitError | AmbiguousDateError):
                 raise
             refusals.append((name, refusal))
     if refusals and not any_flows:

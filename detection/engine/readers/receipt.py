@@ -51,6 +51,7 @@ class Tally:
     notes: dict[str, None] = field(default_factory=dict)
     bad_cells: dict[str, tuple[int, str]] = field(default_factory=dict)  # column: how many, and the first
     sampling: int = 1  # the exporter looked at one packet in this many
+    day_first: dict[str, bool] = field(default_factory=dict)  # by format, as an archive's earlier files settled it
 
     def found(self, format_name: str) -> None:
         self.formats[format_name] = None

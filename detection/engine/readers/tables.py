@@ -27,15 +27,16 @@ class Request:
 
     labels: bool
     mapping: ColumnMapping | None
+    known_formats_first: bool
     time_zone: str
     tally: Tally
     advance: Callable[[float], None]  # for a reader whose progress does not show in the bytes that it has taken
 
     def dialect_for(self, keys: Collection[str]) -> Dialect | None:
-        """A source's mapping is for its odd table only: a known format that it does not fit is read as itself."""
-        if self.mapping and (mapped := self.mapping.dialect()).matches(keys):
-            return mapped
-        return recognise(keys)
+        known = recognise(keys)
+        if self.mapping and not (known and self.known_formats_first):
+            return mapped if (mapped := self.mapping.dialect()).matches(keys) else known
+        return known
 
     def refusal(self, header: list[str], preview: Callable[[], Iterable[Iterable[object]]]) -> RefusalError:
         refuse_if_not_flows(column_keys(header))
@@ -62,9 +63,10 @@ def column_keys(header: list[str]) -> list[str]:
 
 
 def table_flows(dialect: Dialect, blocks: Iterable[pl.DataFrame], request: Request) -> Iterator[pl.DataFrame]:
-    mapped = request.mapping is not None and dialect == request.mapping.dialect()
-    time_zone = request.mapping.time_zone if request.mapping and mapped else request.time_zone
-    convert = Converter(dialect, request.tally, labels=request.labels, time_zone=time_zone)
+    time_zone, day_first = request.time_zone, None
+    if request.mapping and dialect == request.mapping.dialect():
+        time_zone, day_first = request.mapping.time_zone, request.mapping.day_first
+    convert = Converter(dialect, request.tally, labels=request.labels, time_zone=time_zone, day_first=day_first)
     if dialect is FLOW_TABLE:
         blocks = map(without_guards, blocks)
     records: Iterator[pl.DataFrame] = (convert(rows) for rows in blocks if rows.height)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from detection.engine.errors import RefusalError
 from detection.engine.flows import SCHEMA
 from detection.engine.readers.cells import numbers
+from detection.engine.readers.errors import AmbiguousDateError
 from detection.engine.readers.receipt import Tally
 
 TIME = SCHEMA["start"]
@@ -27,7 +27,7 @@ SPELLED = (
 
 @dataclass
 class Clock:
-    """Reads one file's times. The order of day and month is settled once, by the first rows that need it."""
+    """Reads one file's times. Unless given, `day_first` is settled by the first rows that need it."""
 
     time_zone: str
     usually_day_first: bool | None
@@ -111,12 +111,13 @@ class Clock:
             elif (dates["b"].cast(pl.Int64) > 12).any():
                 self.day_first = False
             elif self.usually_day_first is None:
-                raise RefusalError(
+                raise AmbiguousDateError(
                     f"The date {dates['cell'][0]!r} could be day-first or month-first. Write dates as YYYY-MM-DD, "
                     "or give a column mapping that sets day_first."
                 )
             else:
                 self.day_first = self.usually_day_first
+        if dates.height:
             self.tally.note(f"Dates were read {'day' if self.day_first else 'month'} first.")
         return bool(self.day_first)
 

@@ -43,6 +43,22 @@ def test_an_archive_is_one_import_that_names_what_it_left_out():
     assert "'notes' was left out" in str(receipt)
 
 
+def test_an_office_file_is_left_out_of_an_archive_and_refused_alone():
+    document = zipped(**{"[Content_Types].xml": "<a/>"})
+    flows, receipt = read(zipped(readme=document, conn=LOG))
+    assert flows.height == 3
+    assert "'readme' was left out. This is an Office document" in str(receipt)
+    with pytest.raises(RefusalError, match="Save the sheet as CSV"):
+        read(document)
+
+
+def test_daily_files_share_their_date_order_and_none_is_lost_for_want_of_it():
+    twelfth, thirteenth = (f"StartTime,SrcAddr,DstAddr,TotBytes\n{day}/01/2024 10:00,::1,::2,60\n" for day in (12, 13))
+    assert read(zipped(a=thirteenth, b=twelfth))[0]["start"].dt.day().to_list() == [13, 12]
+    with pytest.raises(RefusalError, match="day-first or month-first"):
+        read(zipped(a=twelfth, b=thirteenth))
+
+
 def test_a_cut_gzip_keeps_what_came_before_the_cut():
     packed = gzip.compress((ZEEK_HEADER + zeek_rows(0, 2000)).encode())
     flows, receipt = read(packed[: len(packed) // 2])

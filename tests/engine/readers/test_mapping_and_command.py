@@ -45,6 +45,25 @@ def test_a_remembered_mapping_does_not_get_in_the_way_of_a_known_format():
     assert read(ZEEK_HEADER + zeek_rows(0, 1), mapping=ColumnMapping(SUGGESTED))[1].format == "Zeek conn.log"
 
 
+def test_a_mapping_that_fits_a_known_format_wins_unless_known_formats_come_first():
+    log, mapping = ZEEK_HEADER + zeek_rows(0, 1), ColumnMapping({"src_bytes": "orig_bytes"})
+    assert read(log, mapping=mapping)[1].format == "Mapped table"
+    assert read(log, mapping=mapping, known_formats_first=True)[1].format == "Zeek conn.log"
+    assert read("a,orig_bytes\n1,2\n", mapping=mapping, known_formats_first=True)[1].format == "Mapped table"
+
+
+def test_one_odd_date_does_not_overrule_the_mappings_order():
+    mapping = ColumnMapping({"start": "t", "src_bytes": "b"}, day_first=False)
+    flows, receipt = read("t,b\n01/02/2024 10:00,1\n13/02/2024 10:00,1\n", mapping=mapping)
+    assert flows["start"].to_list() == [datetime(2024, 1, 2, 10, tzinfo=UTC), None]
+    assert "'13/02/2024 10:00'" in str(receipt)
+
+
+def test_an_event_type_alone_does_not_make_a_log_suricatas():
+    pmacct = json.dumps({"event_type": "purge", "ip_src": CLIENT, "bytes": 300})
+    assert read(pmacct, mapping=ColumnMapping({"src_bytes": "bytes"}))[0]["src_bytes"].to_list() == [300]
+
+
 def test_a_mapping_that_does_not_fit_names_the_missing_column():
     with pytest.raises(UnknownTableError, match="lacks: 'Sent'"):
         read(FIREWALL, mapping=ColumnMapping(SUGGESTED | {"src_bytes": "Sent"}))

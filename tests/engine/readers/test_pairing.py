@@ -27,7 +27,12 @@ def test_a_bare_syn_outranks_the_ports():
 
 
 def test_between_high_ports_the_earlier_side_began():
-    assert paired(record(0.5, 2000, 50000, back=True), record(0, 2000, 50000)) == [(CLIENT, 2, 2, "SF")]
+    assert paired(record(0.5, 2000, 8080, back=True), record(0, 2000, 8080)) == [(CLIENT, 2, 2, "SF")]
+
+
+def test_an_ephemeral_port_marks_the_client_though_the_reply_is_stamped_earlier():
+    reply, request = record(0, 51000, 5432, back=True, flags="", packets=7), record(2, 51000, 5432, flags="")
+    assert [flow[:3] for flow in paired(reply, request)] == [(CLIENT, 2, 7)]
 
 
 def test_records_far_apart_are_separate_conversations():

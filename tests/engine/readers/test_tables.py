@@ -48,6 +48,7 @@ SAVED_AS = {
     "a title row": "Flows of March, from the core switch\n\n" + ARGUS,
     "quotes": quoted(ARGUS),
     "padded cells": ARGUS.replace(",", " , "),
+    "padded quotes": quoted(ARGUS).replace(",", ", "),
     "a repeated header": ARGUS.replace("V42\n", "V42\n" + ARGUS.splitlines(keepends=True)[0]),
     "no last line break": ARGUS.rstrip(),
     "a row of totals": ARGUS + "Total,1234.75,,,,,,11,12254,1184,6,\n",
@@ -97,6 +98,23 @@ def test_nf_v2_durations_are_unwrapped_and_ids_are_no_features():
     flows, _ = read(table + "1,6,40,1,4293498,7,64,1,DoS\n1,6,40,1,20,7,64,1,\n", labels=True)
     assert flows.select("duration", "label").rows() == [(1.469, "dos"), (0.02, "attack")]
     assert flows.columns[len(SCHEMA) :] == ["x_min_ttl", "label"]
+
+
+def test_a_long_nprobe_flow_with_a_start_is_not_unwrapped():
+    table = f"IN_BYTES,IN_PKTS,FIRST_SWITCHED,FLOW_DURATION_MILLISECONDS\n40,1,{EPOCH},3900000\n"
+    assert read(table)[0]["duration"].to_list() == [3900]
+
+
+def test_an_nprobe_sender_with_no_address_has_the_ip_version_of_its_peer():
+    table = "IPV4_SRC_ADDR|IPV4_DST_ADDR|IPV6_SRC_ADDR|IPV6_DST_ADDR|IN_BYTES|IN_PKTS\n"
+    flows, _ = read(table + "0.0.0.0|255.255.255.255|::|::|328|1\n0.0.0.0|0.0.0.0|::|ff02::1|72|1\n")
+    assert flows.select("src_ip", "dst_ip").rows() == [("0.0.0.0", "255.255.255.255"), ("::", "ff02::1")]
+
+
+def test_zeeks_icmp_between_ipv6_addresses_is_icmpv6():
+    ping = zeek_rows(0, 1).replace("tcp", "icmp")
+    flows, _ = read(ZEEK_HEADER + ping + ping.replace(CLIENT, "fe80::1").replace(SERVER, "ff02::1"))
+    assert flows["protocol"].to_list() == [1, 58]
 
 
 @pytest.mark.parametrize(
@@ -167,6 +185,18 @@ def test_a_json_key_that_first_appears_late_is_read():
     assert read("\n".join([*lines, json.dumps(late)]))[0]["service"][-1] == "ssl"
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id.resp_h": SERVER, "orig_bytes": 100, "resp_bytes": 900},
+        {"SrcAddr": CLIENT, "DstAddr": SERVER, "TotPkts": 10, "TotBytes": 5000, "SrcBytes": 1000},
+    ],
+    ids=["payloads", "totals"],
+)
+def test_counts_that_json_lacks_are_worked_out_as_for_csv(record):
+    assert_frame_equal(read(json.dumps(record))[0][:, :15], read(pl.DataFrame([record]).write_csv())[0][:, :15])
+
+
 def test_suricata_counts_each_connection_once_and_names_it_from_its_tls_event():
     ends = {"flow_id": 2**60 + 1, "src_ip": CLIENT, "src_port": 1, "dest_ip": SERVER, "dest_port": 443, "proto": "TCP"}
     counts = {"pkts_toserver": 2, "pkts_toclient": 1, "bytes_toserver": 128, "bytes_toclient": 54}
@@ -193,7 +223,9 @@ def test_our_own_table_is_read_back_unchanged(write):
     assert_frame_equal(read(write(flows))[0], flows, check_column_order=False)
 
 
-@pytest.mark.parametrize("content", ["", "\n\n", ZEEK_HEADER, "[]", ARGUS.splitlines()[0], '{"event_type":"stats"}'])
+@pytest.mark.parametrize(
+    "content", ["", "\n\n", ZEEK_HEADER, "[]", ARGUS.splitlines()[0], '{"event_type":"stats","stats":{"uptime":8}}']
+)
 def test_a_well_formed_file_with_no_flows_is_told_apart(content):
     with pytest.raises(NoFlowsError):
         read(content)
@@ -206,6 +238,7 @@ def test_a_well_formed_file_with_no_flows_is_told_apart(content):
         ('"No.","Time","Source","Destination","Protocol","Length"\n', "pcap"),
         (b"\x0c\xa5\x01\x00", "nfdump -r"),
         (b"\x89PNG" + bytes(range(256)), "binary file"),
+        ("  Proto   SrcAddr  Sport   DstAddr  Dport  TotPkts\n    udp  10.0.0.5.53    10.0.0.6.53   1\n", "ra -c ,"),
         (b"PAR1 and no more", "Parquet"),
         (ZEEK_HEADER + "nothing\tof use\n", "1 unreadable"),
     ],

@@ -6,9 +6,11 @@ import polars as pl
 
 from detection.engine.flows import SCHEMA
 from detection.engine.readers.dialect import Dialect
+from detection.engine.readers.protocols import ICMP, ICMPV6
 from detection.engine.readers.receipt import NOT_IP
 
 CELL = pl.first().cast(pl.String).str.strip_chars().str.to_lowercase()
+IS_IPV6 = pl.col("dst_ip").str.contains(":", literal=True)
 
 FLOW_TABLE = Dialect(
     name="Firstlight flow table",
@@ -50,6 +52,8 @@ ZEEK = Dialect(
     texts="history",
     numbers="missed_bytes",
     skips={"not a connection record": ("path", ~CELL.str.contains("conn"))},
+    # `proto` says icmp for both versions.
+    corrections={"protocol": pl.when(IS_IPV6, pl.col("protocol") == ICMP).then(ICMPV6).otherwise("protocol")},
 )
 
 _SURICATA_COLUMNS = {
@@ -145,6 +149,8 @@ NPROBE = Dialect(
     duration_unit=1e-3,
     counts_from_1970=True,
     duration_wraps_at=4_294_967,
+    # A sender with no address yet has zeros in the columns of both IP versions, so only its peer tells which it used.
+    corrections={"src_ip": pl.when(~IS_IPV6, pl.col("src_ip") == "::").then(pl.lit("0.0.0.0")).otherwise("src_ip")},
     codes="l7_proto tcp_flags client_tcp_flags server_tcp_flags dns_query_type ftp_command_ret_code",
     other_numbers=r"duration_(in|out)|m(in|ax)_(ttl|ip_pkt_len)|\w+_flow_pkt|(src_to_dst|dst_to_src)_\w+"
     r"|retransmitted_\w+|num_pkts_\w+|tcp_win_\w+|icmp_(ipv4_)?type|dns_ttl_answer",
