@@ -90,11 +90,11 @@ def collect(receiver: socket.socket, allowed: Sequence[Network], patience: float
         while len(records) < CHUNK_ROWS and (left := deadline - time.monotonic()) > 0:
             receiver.settimeout(left)
             try:
-                datagram, (host, *_) = receiver.recvfrom(LARGEST_DATAGRAM)
+                datagram, (host, port, *_) = receiver.recvfrom(LARGEST_DATAGRAM)
             except TimeoutError:
                 break
             if is_allowed(host):
-                records += decoder.decode(host, datagram)
+                records += decoder.decode(f"{host} {port}", datagram)  # one host may run several exporters
             else:
                 troubles.stranger(host)
         stopping, dropped, decoder.dropped = stop.is_set(), decoder.dropped, Counter()

@@ -1,10 +1,14 @@
+import socket
 import struct
 from datetime import datetime, timedelta
+from ipaddress import ip_network
+from threading import Event
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from detection.sensors import collecting
 from detection.sensors.collecting import Batcher
 from detection.sensors.netflow import decoder as decoding
 from detection.sensors.netflow.decoder import Decoder
@@ -65,6 +69,27 @@ def test_gaps_and_rubbish_are_counted():
     for datagram in (v9(sequence=7), v9(sequence=11), v9(sequence=0), b"hello", v9(b"\x01\x00\x00\x00")):
         decoder.decode("a", datagram)
     assert +decoder.dropped == {"lost in transit": 3, "malformed datagrams": 2}
+
+
+def test_a_datagram_that_was_overtaken_is_not_lost():
+    decoder = Decoder()
+    for sequence in (1, 3, 2, 4):
+        decoder.decode("a", v9(sequence=sequence))
+    assert not +decoder.dropped
+
+
+def test_two_exporters_on_one_host_are_kept_apart(spool, monkeypatch):
+    monkeypatch.setattr(collecting, "BATCH_SECONDS", 0.3)
+    (stop := Event()).set()
+    with (
+        collecting.listen("127.0.0.1", 0) as receiver,
+        socket.socket(type=socket.SOCK_DGRAM) as one,
+        socket.socket(type=socket.SOCK_DGRAM) as other,
+    ):
+        for exporter, sequence in ((one, 100), (other, 50_000)):
+            exporter.sendto(v9(template(), data(), sequence=sequence), receiver.getsockname())
+        collecting.collect(receiver, [ip_network("127.0.0.1")], 0, spool, stop)
+    assert [batch.dropped for batch in taken(spool)] == [0]
 
 
 def test_directions_meet_across_batches_and_sampling_reaches_the_receipt(spool):

@@ -18,6 +18,7 @@ MOST_TEMPLATES = 8_192
 HELD_BYTES = 16 * 2**20
 HELD_OVERHEAD = 512  # what Python spends on a held set, whatever its size
 LONGEST_GAP = 2**20  # a wider jump in the sequence is a restart
+MOST_OVERTAKEN = 2**10  # a shorter step back is a datagram that came late
 
 V5_HEADER, V9_HEADER, IPFIX_HEADER = struct.Struct("!2xHIIIIHH"), struct.Struct("!4xIIII"), struct.Struct("!2xHIII")
 V5_RECORD_BYTES = 48
@@ -63,10 +64,17 @@ class Decoder:
     def _exporter(self, domain: Domain) -> Exporter:
         return _remember(self.exporters, domain, self.exporters.get(domain) or Exporter(), MOST_EXPORTERS)
 
-    def _follow_sequence(self, exporter: Exporter, sequence: int, step: int | None) -> None:
-        if exporter.next_sequence is not None and (gap := (sequence - exporter.next_sequence) % 2**32) < LONGEST_GAP:
+    def _follow_sequence(self, exporter: Exporter, sequence: int, step: int) -> None:
+        expected = sequence if exporter.next_sequence is None else exporter.next_sequence
+        gap = (sequence - expected) % 2**32
+        if gap >= 2**32 - MOST_OVERTAKEN:
+            if sequence in exporter.last_gap:
+                self.dropped[LOST] -= min(step, self.dropped[LOST])  # unless it has been reported already
+            return
+        if 0 < gap < LONGEST_GAP:
             self.dropped[LOST] += gap
-        exporter.next_sequence = None if step is None else sequence + step
+            exporter.last_gap = range(expected, sequence)
+        exporter.next_sequence = sequence + step
 
     def _v5(self, address: str, datagram: bytes) -> Iterator[Record]:
         count, uptime, seconds, nanoseconds, sequence, engine, sampling = V5_HEADER.unpack_from(datagram)
@@ -88,7 +96,8 @@ class Decoder:
         exporter = self._exporter(domain := Domain(address, version, number))
         exporter.exported, exporter.uptime = seconds * 10**6, uptime
         # v9 counts datagrams. IPFIX counts records, but exporters disagree on which, so its gaps would mislead.
-        self._follow_sequence(exporter, sequence, 1 if version == 9 else None)
+        if version == 9:
+            self._follow_sequence(exporter, sequence, 1)
         while at + 4 <= len(datagram):
             identifier, length = struct.unpack_from("!HH", datagram, at)
             if length < 4 or at + length > len(datagram):

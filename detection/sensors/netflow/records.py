@@ -57,6 +57,7 @@ class Exporter:
     # nProbe puts the reply in OUT_BYTES, while FortiGate repeats IN_BYTES there. One record that differs tells which.
     out_is_reply: bool = False
     next_sequence: int | None = None
+    last_gap: range = range(0)  # the sequence numbers that were last counted as lost
 
     def learn(self, values: Values) -> None:
         if BOOT_TIME in values:
