@@ -10,12 +10,12 @@ from pathlib import Path
 from detection.engine.errors import RefusalError
 from detection.engine.readers.captures import is_capture
 from detection.engine.readers.captures.flows import read_capture
-from detection.engine.readers.captures.frames import BROKEN_ENDS, frame_blocks
+from detection.engine.readers.captures.frames import Bookmark, frame_blocks
 from detection.engine.readers.containers import Stream, Unpacker
 from detection.engine.readers.export import as_parquet
 from detection.engine.readers.reading import open_input
 from detection.engine.readers.receipt import Tally
-from detection.sensors.spool import Batch, Cursor, Spool
+from detection.sensors.spool import Batch, Cursor, Spool, file_version
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ class CaptureFollower:
         self.path = path
         self.spool = spool
         self.finished: set[tuple[Path, str]] = set()
+        self.marks: dict[Cursor, Bookmark] = {}  # of the capture read last, which may only have paused
 
     def poll(self, *, final: bool = False) -> None:
         statuses = {}
@@ -36,7 +37,7 @@ class CaptureFollower:
                 if path.is_file() and not path.name.startswith("."):
                     statuses[path] = path.stat()
         paths = sorted(statuses, key=lambda path: statuses[path].st_mtime_ns)
-        versions = {path: f"{status.st_size} {status.st_mtime_ns}" for path, status in statuses.items()}
+        versions = {path: file_version(status) for path, status in statuses.items()}
         self.finished &= set(versions.items())
         for path in paths:
             quiet = abs(time.time() - statuses[path].st_mtime)
@@ -63,13 +64,18 @@ class CaptureFollower:
         cursor = self.spool.cursor(identity) or Cursor(identity)
         if cursor.version == version:
             return
-        tally = Tally()
+        mark = self.marks.pop(cursor, Bookmark(cursor.position))
         with _capture(path) as stream:
-            # One that grew after a pause is read on from the packet where it had stopped.
-            blocks = read_capture(stream, tally, skip=cursor.position) if stream else ()
+            blocks = read_capture(stream, Tally(), mark) if stream else ()
             batches = [Batch(path.name, as_parquet(flows)) for flows in blocks]
-        packets = tally.kept + tally.skipped.total() - sum(tally.skipped[reason] for reason in BROKEN_ENDS)
-        self.spool.put(batches, [Cursor(identity, max(packets, cursor.position), version)])
+        self.spool.put(batches, [Cursor(identity, max(mark.offset, cursor.position), version)])
+        self.marks = {Cursor(identity, mark.offset, version): mark}
+
+
+def holds_capture(path: Path) -> bool:
+    with suppress(RefusalError, FileNotFoundError, PermissionError), _capture(path) as stream:
+        return stream is not None
+    return False
 
 
 @contextmanager

@@ -4,6 +4,7 @@ A file is known by its first record, not by its name or inode: that survives ren
 """
 
 import gzip
+import io
 import logging
 import os
 import re
@@ -14,7 +15,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import IO, Any
 
-from detection.sensors.spool import Batch, Cursor, Spool
+from detection.sensors.spool import Batch, Cursor, Spool, file_version
+from detection.sensors.suricata import EventFilter
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,6 @@ ARCHIVED_DAYS = 14
 # After this long, a writer has let go of a rotated file, and its last line is whole even with no line break.
 SETTLED_SECONDS = 10
 SKIPPED = -1  # the position of a file that was rotated before we first ran
-OTHER_EVENT = re.compile(rb'"event_type": ?"(?!flow"|netflow"|tls")')
 UNFINISHED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
 
 
@@ -38,6 +39,7 @@ class LogFollower:
         self.rotated_name = re.compile(rf"{stem}([._-]+[0-9][^/]*)?{extension}([._-][0-9][0-9._-]*)?(\.gz)?")
         self.finished: set[tuple[int, str]] = set()  # inode and version: saves opening every old file every second
         self.held: dict[int, IO[bytes]] = {}  # the live file and those that were: they may be moved out of our sight
+        self.events = EventFilter()
         if not spool.cursor("started"):
             spool.put([], [*([] if backfill else self._skip_rotated()), Cursor("started")])
 
@@ -48,7 +50,7 @@ class LogFollower:
         for path in self._rotated():
             with suppress(FileNotFoundError):
                 status = path.stat()
-                if (seen := (status.st_ino, _version(status))) not in self.finished:
+                if (seen := (status.st_ino, file_version(status))) not in self.finished:
                     try:
                         with path.open("rb") as file:
                             if not self._read(file, path.name, settled=_is_settled(status)):
@@ -111,7 +113,7 @@ class LogFollower:
                 return settled
             identity, header = head
             cursor = self.spool.cursor(identity) or Cursor(identity)
-            if cursor.position == SKIPPED or cursor.version == _version(status):
+            if cursor.position == SKIPPED or cursor.version == file_version(status):
                 return True
             position = cursor.position
             if live and text is file and status.st_size < position and _head(_text(file), whole=settled) == head:
@@ -124,9 +126,10 @@ class LogFollower:
                 if text is file and _head(_text(file), whole=settled) != head:
                     return False
                 position += len(lines)
-                done = ended and end == position
+                done = ended and end <= position  # a copy may be shorter than what the live file had given
                 if lines or done:
-                    self.spool.put(_batches(name, header, lines), [Cursor(identity, position, _version(status) * done)])
+                    batches = _batches(name, header, self.events.needed(lines))
+                    self.spool.put(batches, [Cursor(identity, position, file_version(status) * done)])
                 if ended:
                     return done
                 text.seek(position)
@@ -135,10 +138,6 @@ class LogFollower:
                 logger.warning("%r is damaged (%s). The rest of it is left out.", name, error)
             return settled
         return False
-
-
-def _version(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _is_settled(status: os.stat_result) -> bool:
@@ -170,20 +169,26 @@ def _head(text: IO[bytes], *, whole: bool) -> tuple[str, bytes] | None:
     return sha256(header + line.rstrip()).hexdigest(), header
 
 
-def _whole_lines(text: IO[bytes], *, settled: bool) -> tuple[bytes, bool]:
+def _whole_lines(text: io.BufferedIOBase, *, settled: bool) -> tuple[bytes, bool]:
     """The next lines, and whether they are the last for now."""
-    lines = text.read(BATCH_BYTES)
-    if len(lines) == BATCH_BYTES:
-        lines += (rest := text.readline(LINE_BYTES))
-        # A longer line is no record. It is passed on in pieces, for the server to refuse and report.
-        if lines.endswith(b"\n") or len(rest) == LINE_BYTES:
-            return lines, False
-    return (lines if settled else lines[: lines.rfind(b"\n") + 1]), True
+    lines = bytearray()
+    try:
+        # read1 hands over all that precedes a cut; read would lose it with the error.
+        while len(lines) < BATCH_BYTES and (piece := text.read1(BATCH_BYTES - len(lines))):
+            lines += piece
+        if len(lines) == BATCH_BYTES:
+            lines += (rest := text.readline(LINE_BYTES))
+            # A longer line is no record. It is passed on in pieces, for the server to refuse and report.
+            if lines.endswith(b"\n") or len(rest) == LINE_BYTES:
+                return bytes(lines), False
+    except EOFError:
+        if b"\n" not in lines:
+            raise
+        return bytes(lines[: lines.rfind(b"\n") + 1]), False  # the next call meets the cut again, and reports it
+    return bytes(lines if settled else lines[: lines.rfind(b"\n") + 1]), True
 
 
 def _batches(name: str, header: bytes, lines: bytes) -> list[Batch]:
-    if b'"event_type"' in lines:  # Suricata's alerts and transactions hold payloads, and are of no use to the server
-        lines = b"".join(line for line in lines.splitlines(keepends=True) if not OTHER_EVENT.search(line))
     if not re.search(rb"(?m)^[^#\s]", lines):
         return []
     return [Batch(name, gzip.compress(header + lines, compresslevel=1))]

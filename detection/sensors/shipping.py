@@ -1,10 +1,8 @@
 """Work out what a path is, and keep its new records flowing into the spool."""
 
-import gzip
 import logging
 import time
-import zlib
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from threading import Event
 from typing import Protocol
@@ -48,23 +46,13 @@ def ship(path: Path, spool: Spool, stop: Event, *, backfill: bool, once: bool) -
 def _follower(path: Path, spool: Spool, *, backfill: bool) -> Follower | None:
     logs = (path / name for name in LOG_NAMES if (path / name).exists()) if path.is_dir() else ()
     if not (log := next(iter(logs), None)) and not (path.suffix in (".log", ".json") and not path.is_dir()):
-        if any(map(_is_capture, path.iterdir() if path.is_dir() else [path])):
-            # Imported here because following a log needs neither polars nor numba.
-            from detection.sensors.captures import CaptureFollower
+        # Imported here because following a log needs neither polars nor numba.
+        from detection.sensors.captures import CaptureFollower, holds_capture
 
+        if any(map(holds_capture, path.iterdir() if path.is_dir() else [path])):
             logger.info("Following the captures at %s.", path)
             return CaptureFollower(path, spool)
         if not path.is_file() or not path.stat().st_size:
             return None
     logger.info("Following %s.", log or path)
     return LogFollower(log or path, spool, backfill=backfill)
-
-
-def _is_capture(path: Path) -> bool:
-    from detection.engine.readers.captures import is_capture
-
-    with suppress(FileNotFoundError, PermissionError, EOFError, gzip.BadGzipFile, zlib.error):
-        if path.is_file():
-            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-                return is_capture(file.read(4))
-    return False

@@ -1,5 +1,6 @@
 """Batches on their way to the server, kept on disk until it has acknowledged them."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterable
@@ -34,6 +35,10 @@ class Cursor:
     file: str
     position: int = 0
     version: str = ""
+
+
+def file_version(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 class Spool:

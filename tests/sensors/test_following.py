@@ -1,14 +1,19 @@
+import bz2
 import gzip
+import lzma
 import os
+import threading
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from detection.sensors import logs
+from detection.engine.readers.captures import frames
+from detection.sensors import logs, suricata
 from detection.sensors.captures import CaptureFollower
 from detection.sensors.logs import LogFollower
-from tests.engine.readers.samples import CONVERSATION, ZEEK_HEADER, pcap, read, total, zeek_rows
+from detection.sensors.shipping import ship
+from tests.engine.readers.samples import CONVERSATION, ZEEK_HEADER, pcap, pcapng, read, total, zeek_rows
 from tests.sensors.receiver import taken
 from tests.sensors.rotations import append, archive, copy, rename
 
@@ -95,6 +100,23 @@ def test_a_log_that_is_still_being_compressed_is_read_when_it_is_whole(log, spoo
     assert rows_shipped(spool) == list(range(503))
 
 
+def test_a_cut_gzip_gives_every_line_before_the_cut(log, spool, monkeypatch, caplog):
+    monkeypatch.setattr(logs, "SETTLED_SECONDS", -1)
+    log.with_name("conn.log.1.gz").write_bytes(gzip.compress((ZEEK_HEADER + zeek_rows(3, 500)).encode())[:-20])
+    run_once(log, spool, backfill=True)
+    rows = sorted(rows_shipped(spool))
+    assert rows == list(range(len(rows)))
+    assert len(rows) > 490
+    assert "damaged" in caplog.text
+
+
+def test_a_compressed_copy_that_is_shorter_than_what_was_sent_is_finished_with(log, follower):
+    log.with_name("conn.log.1.gz").write_bytes(gzip.compress((ZEEK_HEADER + zeek_rows(0, 2)).encode()))
+    log.write_text(ZEEK_HEADER)
+    follower.poll()
+    assert len(follower.finished) == 1
+
+
 @pytest.mark.parametrize(("backfill", "rows"), [(False, [0, 1, 2]), (True, [9, 0, 1, 2])])
 def test_older_logs_are_sent_only_when_asked_for(log, spool, backfill, rows):
     for name, row in (("conn.log.1", 9), ("conn-summary.log", 50), ("dns.log", 60)):
@@ -114,9 +136,45 @@ def test_a_full_spool_delays_rows_and_loses_none(log, follower, spool):
 
 def test_suricata_payloads_stay_on_the_sensor(tmp_path, spool):
     flow = b'{"event_type":"flow"}\n'
-    (eve := tmp_path / "eve.json").write_bytes(b'{"event_type":"alert","payload":"c2VjcmV0"}\n' + flow)
+    (eve := tmp_path / "eve.json").write_bytes(b'{"event_type":"alert","alert":{},"payload":"c2VjcmV0"}\n' + flow)
     run_once(eve, spool)
     assert [gzip.decompress(batch.body) for batch in taken(spool)] == [flow]
+
+
+def test_another_tools_events_are_sent_whatever_their_type(tmp_path, spool):
+    (log := tmp_path / "pmacct.json").write_bytes(purge := b'{"event_type": "purge", "bytes": 300}\n')
+    run_once(log, spool)
+    assert [gzip.decompress(batch.body) for batch in taken(spool)] == [purge]
+
+
+def test_the_newest_tls_events_wait_for_their_flows(tmp_path, spool, monkeypatch):
+    monkeypatch.setattr(suricata, "HELD_BYTES", 150)
+    tls = '{"flow_id":N,"event_type":"tls","tls":{"sni":"N.example"}}\n'
+    flow = '{"flow_id":N,"event_type":"flow","flow":{"pkts_toserver":1}}\n'
+    with closing(LogFollower(eve := tmp_path / "eve.json", spool, backfill=False)) as following:
+        for event in (tls, flow):
+            append(eve, "".join(event.replace("N", number) for number in "123"))
+            following.poll()
+    assert read(taken(spool)[-1].body)[0]["server_name"].to_list() == [None, "2.example", "3.example"]
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress])
+def test_a_compressed_capture_leaves_the_sensor_as_flows(tmp_path, spool, pack):
+    (path := tmp_path / "capture").write_bytes(pack(pcap(CONVERSATION)))
+    ship(path, spool, threading.Event(), backfill=False, once=True)
+    assert [read(batch.body)[1].format for batch in taken(spool)] == ["Firstlight flow table"]
+
+
+@pytest.mark.parametrize("write", [pcap, pcapng])
+def test_a_capture_that_grows_is_read_on_from_where_it_paused(tmp_path, spool, monkeypatch, write):
+    monkeypatch.setattr(frames, "BLOCK_BYTES", 64)
+    whole, paused = write(CONVERSATION * 4), len(write(CONVERSATION * 3))
+    (path := tmp_path / "capture").write_bytes(whole[: paused + 9])
+    following = CaptureFollower(path, spool)
+    following.poll(final=True)
+    path.write_bytes(whole[: paused - 300] + b"\xff" * 300 + whole[paused:])  # a second pass would stop at this
+    following.poll(final=True)
+    assert [total(read(batch.body)[0], "packets") for batch in taken(spool)] == [15, 5]
 
 
 def test_a_capture_is_sent_once_though_it_grows_and_is_compressed(tmp_path, spool):

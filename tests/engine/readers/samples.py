@@ -88,10 +88,11 @@ def pcapng(frames, *, link=101, order="<", resolution=6, offset=0):
     return b"".join(blocks)
 
 
-def client_hello(name):
+def client_hello(name, key_bytes=0):
     extension = struct.pack("!HHHBH", 0, len(name) + 5, len(name) + 3, 0, len(name)) + name
-    body = bytes(34) + b"\x00" + b"\x00\x02\x13\x01" + b"\x01\x00" + b"\x00\x00" + b"\x00\x17\x00\x00" + extension
-    return b"\x16\x03\x01\x00\x00\x01\x00\x00\x00" + body
+    key = struct.pack("!HH", 51, key_bytes) + bytes(key_bytes)
+    body = bytes(34) + b"\x00" + b"\x00\x02\x13\x01" + b"\x01\x00" + b"\x00\x00" + key + extension
+    return b"\x16\x03\x01" + struct.pack("!H", len(body) + 4) + b"\x01" + len(body).to_bytes(3) + body
 
 
 def dns_answer(name, address):

@@ -126,6 +126,12 @@ def test_later_fragments_join_their_first_and_orphans_have_no_ports():
     assert read(pcap([first, later, orphan]))[0].select("dst_port", "src_packets").rows() == [(53, 2), (None, 1)]
 
 
+def test_the_fragments_of_a_tunnelled_packet_all_belong_to_the_inner_flow():
+    datagram = udp(OUTER[0], 5, OUTER[1], 4789, VXLAN + ethernet(sent(ACK, bytes(1460))))[20:]
+    parts = ip(*OUTER, 17, datagram[:1480], fragment=0x2000), ip(*OUTER, 17, datagram[1480:], fragment=185)
+    assert read(pcap(parts))[0].select("dst_port", "src_packets", "src_bytes").rows() == [(443, 2, 1500)]
+
+
 def test_ipv6_extension_headers_are_walked():
     headers = b"\x33\x00" + bytes(6) + b"\x06\x01" + bytes(10)  # hop-by-hop, then authentication
     flows, _ = read(pcap([ip("2001:db8::1", "2001:db8::2", 0, headers + INNER[20:])]))
@@ -154,6 +160,13 @@ def test_a_length_left_to_the_network_card_is_taken_from_the_wire():
 def test_a_server_is_named_by_its_client_or_else_by_dns(payload, service, name):
     flows, _ = read(pcap([NAMED[0], sent(ACK, payload)]))
     assert flows.select("service", "server_name").row(1) == (service, name)
+
+
+@pytest.mark.parametrize(("size", "first"), [(1400, 1), (600, 2**32 - 700)])
+def test_a_name_is_found_in_a_later_segment_of_the_hello(size, first):
+    hello = client_hello(b"example.org", key_bytes=1500)
+    parts = [sent(ACK, hello[at : at + size], sequence=(first + at) % 2**32) for at in range(0, len(hello), size)]
+    assert read(pcap([parts[0], *parts]))[0]["server_name"].to_list() == ["example.org"]
 
 
 def test_the_receipt_accounts_for_every_frame():

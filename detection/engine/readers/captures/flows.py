@@ -10,7 +10,7 @@ import polars as pl
 
 from detection.engine.flows import SCHEMA
 from detection.engine.readers.captures import names
-from detection.engine.readers.captures.frames import NO_TIME
+from detection.engine.readers.captures.frames import NO_TIME, Bookmark
 from detection.engine.readers.captures.meter import Meter
 from detection.engine.readers.captures.octets import Records
 from detection.engine.readers.captures.packets import NO_PORT, ONE_WAY, packet_blocks
@@ -26,13 +26,11 @@ SERVICES = pl.Series(names.SERVICES)
 MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 
 
-def read_capture(stream: IO[bytes], tally: Tally, *, skip: int = 0) -> Iterator[pl.DataFrame]:
-    """`skip` frames at the start are counted in the tally, but belong to no flow."""
+def read_capture(stream: IO[bytes], tally: Tally, mark: Bookmark | None = None) -> Iterator[pl.DataFrame]:
     tally.note("Bytes are IP bytes, from the innermost IP header.")
     meter = Meter()
-    for data, _, packets in packet_blocks(stream, tally):
-        yield from map(_as_table, meter.add(data, packets[skip:]))
-        skip = max(skip - len(packets), 0)
+    for data, _, packets in packet_blocks(stream, tally, mark):
+        yield from map(_as_table, meter.add(data, packets))
     yield from map(_as_table, meter.finish())
 
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
@@ -24,37 +25,48 @@ LITTLE_ENDIAN, BIG_ENDIAN = b"\x4d\x3c\x2b\x1a", b"\x1a\x2b\x3c\x4d"
 RESOLUTION_OPTION, OFFSET_OPTION = 9, 14
 # Why a walk stopped.
 NEEDS_BYTES, FULL, DAMAGED, AT_DESCRIPTION = range(4)
-DAMAGED_END, CUT_END = BROKEN_ENDS = "damaged", "cut short"
 PACKET_BYTES = limits.PACKET_BYTES
 
 
-def frame_blocks(stream: IO[bytes], tally: Tally) -> Iterator[tuple[Bytes, Records]]:
-    """Bytes, and the frames in them. The frames are overwritten by the next block's."""
-    pending = stream.read(24)
+@dataclass
+class Bookmark:
+    """How far a capture has been read. Without the walker, the headers before `offset` must be walked again."""
+
+    offset: int = 0
+    walker: "_Pcap | _Pcapng | None" = None
+
+
+def frame_blocks(stream: IO[bytes], tally: Tally, mark: Bookmark | None = None) -> Iterator[tuple[Bytes, Records]]:
+    """Bytes, and the frames in them after `mark`, which moves on. The frames are overwritten by the next block's."""
+    mark = mark or Bookmark()
+    pending, start = stream.read(24), mark.offset
     tally.found("pcapng" if pending.startswith(PCAPNG_MAGIC) else "pcap")
-    walker: _Pcap | _Pcapng
-    if pending.startswith(PCAPNG_MAGIC):
-        walker = _Pcapng()
+    if mark.walker and stream.seekable():
+        stream.seek(start)
+        pending = b""
+    elif pending.startswith(PCAPNG_MAGIC):
+        mark.walker, mark.offset = _Pcapng(), 0
     else:
-        walker, pending = _Pcap(pending), b""
+        mark.walker, mark.offset, pending = _Pcap(pending), len(pending), b""
     frames = np.empty(BLOCK_FRAMES, FRAME)
     while True:
         more = stream.read(max(BLOCK_BYTES, len(pending)))
         pending += more
         data, position, stop = np.frombuffer(pending, np.uint8), 0, FULL
         while stop == FULL:
-            position, count, stop = walker.walk(data, position, frames)
-            if count:
-                yield data, frames[:count]
-        pending = pending[position:]
+            position, count, stop = mark.walker.walk(data, position, frames)
+            old = np.count_nonzero(frames["at"][:count] <= start - mark.offset) if mark.offset < start else 0
+            if count > old:
+                yield data, frames[old:count]
+        pending, mark.offset = pending[position:], mark.offset + position
         if stop == DAMAGED:
-            tally.skip(DAMAGED_END, 1)
+            tally.skip("damaged", 1)
             tally.note("The capture is damaged. Packets up to the damage were read; pcapfix may recover the rest.")
             return
         if not more:
             break
     if pending:
-        tally.skip(CUT_END, 1)
+        tally.skip("cut short", 1)
         tally.note("The capture ends in the middle of a packet. Everything before it was read.")
 
 

@@ -12,11 +12,10 @@ from detection.engine.readers.captures.frames import NO_TIME
 from detection.engine.readers.captures.octets import Bytes, Records, compiled, mixed
 from detection.engine.readers.captures.packets import KEPT, KEY
 from detection.engine.readers.errors import LimitError
-from detection.engine.readers.protocols import ACK, FIN, RST, SERVICE_PORTS, SYN, TCP, UDP
+from detection.engine.readers.protocols import ACK, FIN, RST, SYN, TCP, UDP, ports_suggest_reply
 
 SECOND = 10**6
 TCP_IDLE, OTHER_IDLE, CLOSED_IDLE, ACTIVE = 600 * SECOND, 120 * SECOND, 60 * SECOND, 3600 * SECOND
-EPHEMERAL_PORTS = 32768  # the ports from it up
 PAYLOADS_INSPECTED = 4
 # The table is swept when this many flows have begun, and not by the block, so that block size cannot change a result.
 SWEEP_EVERY = 2**16
@@ -27,6 +26,9 @@ FLOW = np.dtype(
         *((name, np.int64, (2,)) for name in ("packets", "bytes", "payload")),  # by direction, the initiator's first
         *((name, np.int32) for name in KEY[4:]),
         ("sequence", np.uint32),
+        # Of a TLS hello that runs on: its next extension's sequence number, and how many bytes are left from there.
+        ("hello_next", np.uint32),
+        ("hello_left", np.uint16),
         ("flags", np.uint8, (2,)),
         *((name, np.uint8) for name in ("service", "inspected", "replaced")),
         names.NAME,
@@ -152,6 +154,9 @@ def _keep_open(flows: Records, ended: Records) -> int:
     return count
 
 
+_ports_suggest_reply = compiled(ports_suggest_reply)
+
+
 @compiled
 def _is_from_server(packet: Any) -> bool:
     """Whether the first packet seen is a reply, as when a capture begins in mid-conversation."""
@@ -159,8 +164,7 @@ def _is_from_server(packet: Any) -> bool:
         return False
     if packet["flags"] & SYN or not packet["flags"] & ACK:
         return bool(packet["flags"] & ACK)
-    src, dst = packet["src_port"], packet["dst_port"]
-    return bool(src < SERVICE_PORTS <= dst or src < EPHEMERAL_PORTS <= dst)
+    return bool(_ports_suggest_reply(packet["src_port"], packet["dst_port"]))
 
 
 @compiled
@@ -170,7 +174,7 @@ def _begin(flow: Any, packet: Any, reply: bool, answers: Records) -> None:
     flow["src_port"], flow["dst_port"] = _in_order(packet["src_port"], packet["dst_port"], reply)
     flow["protocol"], flow["sequence"] = packet["protocol"], packet["sequence"]
     flow["first"], flow["last"] = NO_TIME, NO_TIME
-    flow["service"], flow["inspected"], flow["replaced"] = names.UNKNOWN, 0, 0
+    flow["service"], flow["inspected"], flow["replaced"], flow["hello_left"] = names.UNKNOWN, 0, 0, 0
     for side in range(2):
         flow["packets"][side], flow["bytes"][side], flow["payload"][side], flow["flags"][side] = 0, 0, 0, 0
     answer = names.answer_slot(answers, flow["dst_high"], flow["dst_low"])
@@ -230,7 +234,7 @@ def _add(
         flow = flows[index[slot] - 1]
         _count(flow, packet, int(reply))
         if packet["payload_end"] > packet["payload_at"]:
-            if flow["service"] == names.UNKNOWN and flow["inspected"] < PAYLOADS_INSPECTED:
+            if (flow["service"] == names.UNKNOWN or flow["hello_left"]) and flow["inspected"] < PAYLOADS_INSPECTED:
                 flow["inspected"] += 1
                 names.identify(data, packet, flow)
             if packet["src_port"] == 53 and packet["protocol"] == UDP:

@@ -32,11 +32,15 @@ def identify(data: Bytes, packet: Any, flow: Any) -> None:
             flow["service"] = NTP if port == 123 else DHCP
         elif port == 443 and u8(data, at, end) >> 6 == 3:
             flow["service"] = QUIC
+    elif flow["hello_left"]:
+        at += (flow["hello_next"] - packet["sequence"]) & 0xFFFFFFFF
+        if at < end:
+            _read_extensions(data, at, at + flow["hello_left"], packet, flow)
     elif packet["protocol"] == TCP:
         first = u32(data, at, end)
         if first >> 16 == 0x1603:
             flow["service"] = SSL
-            _read_hello(data, at, end, flow["name"])
+            _read_hello(data, packet, flow)
         elif first in HTTP_STARTS:
             flow["service"] = HTTP
             _read_host(data, at, end, flow["name"])
@@ -59,20 +63,32 @@ def _printable(letter: int) -> int:
 
 
 @compiled
-def _read_hello(data: Bytes, at: int, end: int, name: Bytes) -> None:
+def _read_hello(data: Bytes, packet: Any, flow: Any) -> None:
+    at, end = packet["payload_at"], packet["payload_end"]
     if u8(data, at + 5, end) != 1:
         return
+    hello_end = at + 5 + u16(data, at + 3, end)
     at += 43
     at += 1 + u8(data, at, end)  # the session id
     at += 2 + u16(data, at, end)  # the cipher suites
     at += 1 + u8(data, at, end) + 2  # the compression methods, and the extensions' length
-    while at + 9 <= end:
+    _read_extensions(data, at, hello_end, packet, flow)
+
+
+@compiled
+def _read_extensions(data: Bytes, at: int, hello_end: int, packet: Any, flow: Any) -> None:
+    """Post-quantum keys make a hello longer than a segment, so the flow remembers where to read on."""
+    end, flow["hello_left"] = packet["payload_end"], 0
+    while at + 4 <= end:
+        following = at + 4 + u16(data, at + 2, end)
         if u16(data, at, end) == 0:
-            name_end = at + 9 + u16(data, at + 7, end)
-            if name_end <= end:
-                _copy_name(data, at + 9, name_end, name)
+            if following == at + 9 + u16(data, at + 7, end) <= end:
+                _copy_name(data, at + 9, following, flow["name"])
             return
-        at += 4 + u16(data, at + 2, end)
+        at = following
+    if end <= at < hello_end:
+        flow["hello_next"] = (packet["sequence"] + at - packet["payload_at"]) & 0xFFFFFFFF
+        flow["hello_left"] = hello_end - at
 
 
 @compiled

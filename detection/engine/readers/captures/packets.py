@@ -6,7 +6,7 @@ from typing import IO, Any
 import numpy as np
 
 from detection.engine.readers.captures import links
-from detection.engine.readers.captures.frames import BLOCK_FRAMES, NO_LINK, NO_TIME, frame_blocks
+from detection.engine.readers.captures.frames import BLOCK_FRAMES, NO_LINK, NO_TIME, Bookmark, frame_blocks
 from detection.engine.readers.captures.links import IPV4, IPV6, NOTHING, UNKNOWN_LINK
 from detection.engine.readers.captures.octets import Bytes, Records, compiled, i64, mixed, u8, u16, u32
 from detection.engine.readers.protocols import ICMP, ICMP_COUNTERPARTS, ICMPV6, SCTP, TCP, UDP
@@ -20,8 +20,9 @@ PACKET = np.dtype(
         for name in (*KEY, "status", "time", "size", "flags", "sequence", "payload_at", "payload_end", "payload_size")
     ]
 )
-FRAGMENT = np.dtype([(name, np.int64) for name in ("datagram", "src_port", "dst_port", "protocol")])
+FRAGMENT = np.dtype([(name, np.int64) for name in ("datagram", "tunnelled", *KEY)])
 FRAGMENT_SLOTS = 2**14
+NO_SLOT = -1
 MAPPED_IPV4 = 0xFFFF << 32
 NO_PORT = -1
 KEPT, NO_IP, NO_ADDRESSES, UNSUPPORTED_LINK = range(4)
@@ -39,10 +40,12 @@ for (_protocol, _type), _other in ICMP_COUNTERPARTS.items():
     COUNTERPARTS[int(_protocol == ICMPV6), _type] = _other
 
 
-def packet_blocks(stream: IO[bytes], tally: Tally) -> Iterator[tuple[Bytes, Records, Records]]:
+def packet_blocks(
+    stream: IO[bytes], tally: Tally, mark: Bookmark | None = None
+) -> Iterator[tuple[Bytes, Records, Records]]:
     """Bytes, their frames, and a packet for each frame. Both are overwritten by the next block's."""
     space, fragments = np.empty(BLOCK_FRAMES, PACKET), np.zeros(FRAGMENT_SLOTS, FRAGMENT)
-    for data, frames in frame_blocks(stream, tally):
+    for data, frames in frame_blocks(stream, tally, mark):
         packets = space[: len(frames)]
         _dissect_all(data, frames, packets, fragments)
         counts = np.bincount(packets["status"], minlength=4).tolist()
@@ -66,6 +69,7 @@ def _dissect_all(data: Bytes, frames: Records, packets: Records, fragments: Reco
         wire_end = frame["at"] + max(frame["length"], frame["captured"])
         kind, at = links.after_link(data, frame["at"], end, frame["link"])
         packet["time"], packet["status"] = frame["time"], UNSUPPORTED_LINK if kind == UNKNOWN_LINK else NO_IP
+        carrier = NO_SLOT
         # Each IP header overwrites the last, so a tunnel with no IP inside stays a flow of its outer header.
         for _ in range(TUNNEL_DEPTH):
             kind, at = links.find_ip(data, at, end, kind)
@@ -75,14 +79,19 @@ def _dissect_all(data: Bytes, frames: Records, packets: Records, fragments: Reco
                 packet["status"] = KEPT if packet["status"] == KEPT else NO_ADDRESSES
                 break
             packet["status"] = KEPT
-            kind, at = _read_ip(data, at, end, wire_end, kind, packet, fragments)
+            kind, at, slot = _read_ip(data, at, end, wire_end, kind, packet, fragments)
+            if carrier == NO_SLOT:
+                carrier = slot
+            else:  # the tunnel's later fragments are the rest of this packet
+                fragments[carrier]["tunnelled"] = True
+                _copy_key(packet, fragments[carrier])
 
 
 @compiled
 def _read_ip(
     data: Bytes, at: int, end: int, wire_end: int, kind: int, packet: Any, fragments: Records
-) -> tuple[int, int]:
-    """Fill the packet from this header and its transport; return what it tunnels, and where."""
+) -> tuple[int, int, int]:
+    """Fill the packet from this header and its transport; return what it tunnels, where, and its fragment's slot."""
     body, part, identifier = _read_ipv4(data, at, end, packet) if kind == IPV4 else _read_ipv6(data, at, end, packet)
     if not packet["size"]:  # left to the network card, under segmentation offload
         packet["size"] = wire_end - at
@@ -93,10 +102,13 @@ def _read_ip(
         body += _read_transport(data, body, end, packet)
     packet["payload_at"], packet["payload_end"] = body, body if part == LATER_FRAGMENT else end
     packet["payload_size"] = max(stated_end - body, 0)
-    if part != WHOLE:
-        _join_fragments(packet, part, identifier, fragments)
-    if part == LATER_FRAGMENT:
-        return NOTHING, body
+    slot = NO_SLOT if part == WHOLE else _join_fragments(packet, part, identifier, fragments)
+    kind, at = (NOTHING, body) if part == LATER_FRAGMENT else _tunnelled(data, body, end, packet)
+    return kind, at, slot
+
+
+@compiled
+def _tunnelled(data: Bytes, body: int, end: int, packet: Any) -> tuple[int, int]:
     if packet["protocol"] == UDP:
         return links.after_udp_tunnel(data, body, end, packet["dst_port"])
     if packet["protocol"] == GRE:
@@ -155,14 +167,25 @@ def _read_transport(data: Bytes, at: int, end: int, packet: Any) -> int:
 
 
 @compiled
-def _join_fragments(packet: Any, part: int, identifier: int, fragments: Records) -> None:
-    """Only the first fragment has ports, and lends them to the rest."""
+def _join_fragments(packet: Any, part: int, identifier: int, fragments: Records) -> int:
+    """Only the first fragment has ports, and lends its flow to the rest. Returns their slot."""
     source = mixed(mixed(mixed(1, identifier), packet["src_high"]), packet["src_low"])
     datagram = mixed(mixed(source, packet["dst_high"]), packet["dst_low"])
-    slot = fragments[datagram & (len(fragments) - 1)]
+    place = datagram & (len(fragments) - 1)
+    slot = fragments[place]
     if part == FIRST_FRAGMENT:
-        slot["datagram"], slot["protocol"] = datagram, packet["protocol"]
-        slot["src_port"], slot["dst_port"] = packet["src_port"], packet["dst_port"]
+        slot["datagram"], slot["tunnelled"] = datagram, False
+        _copy_key(packet, slot)
     elif slot["datagram"] == datagram:
-        packet["src_port"], packet["dst_port"] = slot["src_port"], slot["dst_port"]
-        packet["protocol"] = slot["protocol"]
+        _copy_key(slot, packet)
+        if slot["tunnelled"]:  # the inner header's length has counted these bytes already
+            packet["size"], packet["payload_size"] = 0, 0
+    return place
+
+
+@compiled
+def _copy_key(source: Any, target: Any) -> None:
+    target["src_high"], target["src_low"] = source["src_high"], source["src_low"]
+    target["dst_high"], target["dst_low"] = source["dst_high"], source["dst_low"]
+    target["src_port"], target["dst_port"] = source["src_port"], source["dst_port"]
+    target["protocol"] = source["protocol"]
