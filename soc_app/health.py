@@ -41,7 +41,7 @@ def broker_and_worker() -> dict[str, bool]:
         failures: tuple[type[BaseException], ...] = (OperationalError, *broker.connection_errors)
         try:
             broker.ensure_connection(max_retries=0)
-            replies = app.control.ping(connection=broker, timeout=2, limit=1)
+            replies = app.control.ping(connection=broker, timeout=2, limit=1, pattern="scoring.*", matcher="glob")
         except failures:
             return {"broker": False, "worker": False}
     return {"broker": True, "worker": bool(replies)}

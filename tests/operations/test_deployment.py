@@ -51,3 +51,12 @@ def test_every_answer_carries_the_content_security_policy(stack, path):
 def test_the_probes_need_no_login(stack):
     assert requests.get(f"{stack.url}/healthz").json() == {"database": True, "broker": True, "worker": True}
     assert requests.get(f"{stack.url}/readyz").json() == {"database": True}
+
+
+def test_it_is_not_healthy_without_a_scoring_worker(stack):
+    scorer = stack.service("scoring")
+    scorer.suspend()
+    try:
+        assert not stack.healthy()
+    finally:
+        scorer.resume()
