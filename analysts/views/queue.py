@@ -89,8 +89,8 @@ def _filters(request: HttpRequest) -> QueryDict:
 
 def _counts(request: HttpRequest, query: QueryDict) -> dict[str, Any]:
     """The lanes' counts and the status strip, in one pass over the alerts unless a filter needs a second."""
-    sources = Source.objects.filter(pk=query["source"]) if "source" in query else Source.objects.all()
-    every = statuses(sources)
+    chosen = query.get("source")
+    every = statuses(Source.objects.filter(pk=chosen) if chosen else Source.objects.all())
     open_lanes = sum((status.lanes for status in every), Counter[str]())
 
     every_lane = query.copy()
