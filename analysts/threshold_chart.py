@@ -35,7 +35,8 @@ def figure(score: str, moves: Sequence[ThresholdMove], until: datetime) -> Figur
         steps | threshold | {"line": {"shape": "hv", "width": 2, "color": "var(--series-1)"}},
         *(_marks(score, cause, marked) for cause in MARKS if (marked := [m for m in moves if m.cause == cause])),
     ]
-    return {"data": data, "layout": {"height": 220, "showlegend": True, "xaxis": {"type": "date"}}}
+    axes = {"xaxis": {"type": "date"}, "yaxis": {"rangemode": "nonnegative"}}
+    return {"data": data, "layout": {"height": 220, "showlegend": True, **axes}}
 
 
 def _marks(score: str, cause: Cause, moves: Sequence[ThresholdMove]) -> dict[str, Any]:

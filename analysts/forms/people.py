@@ -45,7 +45,7 @@ class UserChangeForm(forms.Form):
 
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=tokens.MAX_NAME_LENGTH, help_text="What it is for. The audit record shows it.")
-    role = forms.ChoiceField(choices=Role.choices)
+    role = forms.ChoiceField(choices=Role.choices, help_text="A reader changes nothing, as suits Prometheus or a SIEM.")
     source = forms.ModelChoiceField(
         Source.objects.order_by("name"),
         required=False,

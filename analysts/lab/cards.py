@@ -33,10 +33,13 @@ def context_of(card: Card) -> dict[str, Any]:
         for key, (title, measure) in SEARCHES.items()
         if (search := card["searches"].get(key))
     ]
+    # A port is two features, a category and a number, under one title.
+    kept = list(dict.fromkeys(map(describing.title, card["features"])))
+    dropped = dict.fromkeys(map(describing.title, (card["searches"].get("features") or {}).get("dropped", ())))
     return {
         "card": card,
-        # A port is two features, a category and a number, under one title.
-        "features": list(dict.fromkeys(map(describing.title, card["features"]))),
+        "features": kept,
+        "dropped": [title for title in dropped if title not in kept],
         "accuracy": accuracy_of(card),
         "classes": [(name, card["classes"][name], card["classes"][name] / card["sampled"]) for name in classes],
         "matrix": matrix(classes, classes, classes, card["confusion"]),

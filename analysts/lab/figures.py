@@ -106,7 +106,7 @@ def losses(curve: Sequence[Row]) -> Figure:
 
 def convergence(best: Sequence[float], measure: str) -> Figure:
     line = {"x": list(range(1, len(best) + 1)), "y": best, "mode": "lines", "line": {"shape": "hv"}}
-    axes = {"xaxis": _counting("Trial", len(best)), "yaxis": {"title": {"text": measure}}}
+    axes = {"xaxis": _counting("Trial", len(best)), "yaxis": {"title": {"text": measure}, "rangemode": "tozero"}}
     return {"data": [line | {"hovertemplate": "Trial %{x}: %{y:.4g}<extra></extra>"}], "layout": axes | {"height": 240}}
 
 

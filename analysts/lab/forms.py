@@ -56,8 +56,8 @@ def options_of(values: dict[str, Any]) -> TrainingOptions:
 class ColumnsForm(forms.Form):
     columns_of = forms.ModelChoiceField(
         Source.objects.filter(column_mapping__isnull=False),
-        label="Read an unknown table's columns as",
-        empty_label="No source does",
+        label="For an unknown table, use the columns mapped on",
+        empty_label="No source",
         required=False,
     )
 

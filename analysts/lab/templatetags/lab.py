@@ -4,11 +4,8 @@ from django import template
 from django.utils.html import format_html
 
 from analysts.lab import report
-from detection.engine import describing
 
 register = template.Library()
-
-register.filter("feature_title", describing.title)
 
 
 @register.filter
