@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy, mse_loss
 
 from detection.engine.features import Features, Floats, distinct
-from detection.engine.kernels import one_thread
 from detection.engine.options import Hyperparameters, TrainingOptions
 from detection.engine.perception import Network, best_device
+from detection.engine.threads import one_thread
 
 EPOCH_STEPS = 100
 PAPER_RATE = 0.001

@@ -1,15 +1,9 @@
 """The tensor operations that dominate the run time, in their fastest form on a CPU."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _HAS_VNNI = bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
@@ -55,27 +49,3 @@ def byte_product(inputs: Tensor, weight: Tensor) -> Tensor:
 def tanh(values: Tensor) -> Tensor:
     """Through the sigmoid, which torch computes up to twenty times faster."""
     return (2 * values).sigmoid_().mul(2).sub_(1)
-
-
-@contextmanager
-def one_thread() -> Iterator[int]:
-    """Yields the number of threads that were allowed.
-
-    These operations are too small to share out, and OpenMP's threads spin while they wait for each other: on a busy
-    machine, two of them were many times slower than one.
-    """
-    allowed = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield allowed
-    finally:
-        torch.set_num_threads(allowed)
-
-
-def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Share out whole items among the allowed threads."""
-    with one_thread() as allowed:
-        if min(allowed, len(items)) < 2:
-            return [work(item) for item in items]
-        with ThreadPoolExecutor(allowed, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(work, items))

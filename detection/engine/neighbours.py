@@ -10,7 +10,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from detection.engine.features import Floats
-from detection.engine.kernels import linear, one_thread
+from detection.engine.kernels import linear
+from detection.engine.threads import one_thread
 
 Indices = NDArray[np.int32]
 

@@ -15,6 +15,7 @@ from detection.engine.feedback import Feedback, with_accepted
 from detection.engine.misfit import lacking_values, misfit, set_aside
 from detection.engine.options import Policy, Thresholds
 from detection.engine.orchestration import judge, judge_as_paper, thresholds_in_force
+from detection.engine.threads import ahead
 
 __all__ = ["Outcome", "decide", "replay", "run", "score", "thresholds_in_force"]
 
@@ -86,10 +87,15 @@ def replay(model: Model, decided: pl.DataFrame, windows: Windows, feedback: Feed
 
 
 def run(model: Model | None, chunks: Iterable[pl.DataFrame], memory: Memory, policy: Policy) -> Iterator[Outcome]:
-    """All three phases in one process."""
+    """All three phases in one process, each a chunk ahead of the next."""
     windows = None
-    for chunk in chunks:
-        observed, memory = observe(chunk, memory, policy.home)
-        outcome = decide(model, score(model, observed), windows, Feedback.none(), policy)
+    for scored in ahead(score(model, observed) for observed in ahead(_observed(chunks, memory, policy))):
+        outcome = decide(model, scored, windows, Feedback.none(), policy)
         windows = outcome.windows
         yield outcome
+
+
+def _observed(chunks: Iterable[pl.DataFrame], memory: Memory, policy: Policy) -> Iterator[pl.DataFrame]:
+    for chunk in chunks:
+        observed, memory = observe(chunk, memory, policy.home)
+        yield observed

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from detection.engine.features import Features, Floats, distinct
 from detection.engine.folding import folded
-from detection.engine.kernels import spread
 from detection.engine.neighbours import Index, Indices, least_distance_among
 from detection.engine.perception import Network
+from detection.engine.threads import spread
 
 PASSES = 20  # the paper's K
 FIRST_PASSES = 2
