@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,7 +30,6 @@ FROM (SELECT finished_at FROM detection_batch UNION ALL SELECT finished_at FROM 
 class Upload:
     source: int
     seconds: float
-    peak_bytes: int  # of the whole stack, each shared page counted once
 
 
 def week_of(flows: int, seed: int = 0) -> Iterator[pl.DataFrame]:
@@ -44,6 +43,15 @@ def write_week(path: Path, flows: int) -> Path:
         for number, day in enumerate(week_of(flows)):
             day.write_csv(file, include_header=not number, datetime_format=ISO_TIME)
     return path
+
+
+@contextmanager
+def warm_stack() -> Iterator[Stack]:
+    """As `firstlight up` runs by default, once it has compiled its kernels."""
+    with running_stack(FIRSTLIGHT_WARM_UP="1") as stack:
+        with suppress(FileNotFoundError, psutil.NoSuchProcess):
+            stack.service("warm-up").wait()
+        yield stack
 
 
 def learned_model(stack: Stack, folder: Path, flows: int) -> int:
@@ -60,31 +68,22 @@ def upload(stack: Stack, file: Path, model: int | None = None) -> Upload:
     api = stack.api()
     source = api.new_source(f"{file.name} {time.time_ns()}")
     stack.sql("UPDATE detection_source SET kind = 'capture', model_id = %s WHERE id = %s", model, source)
-    started, peak = time.perf_counter(), 0
+    started = time.perf_counter()
     batch = api.upload(source, file)
     with stack.connect() as connection:
-        # Looking at memory is dear, so it is done rarely, and the time that was overslept is taken off.
+        # The time that was overslept is taken off.
         while (idle := connection.execute(_IDLE_FOR).fetchall()[0][0]) is None:
-            peak = max(peak, _memory(stack))
-            time.sleep(1)
+            time.sleep(0.5)
         seconds = time.perf_counter() - started
     state = api.finished(batch)
     assert state["status"] == "done", state
-    return Upload(source, seconds - idle.total_seconds(), peak)
-
-
-def _memory(stack: Stack) -> int:
-    total = 0
-    for process in stack.processes():
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
+    return Upload(source, seconds - idle.total_seconds())
 
 
 def main() -> None:
     flows, baseline = scaled(FLOWS), plain_baseline()
     figure("plain baseline", baseline, "flows/s")
-    with TemporaryDirectory() as scratch, running_stack() as stack:
+    with TemporaryDirectory() as scratch, warm_stack() as stack:
         file = write_week(Path(scratch, "week.csv"), flows)
         model = learned_model(stack, Path(scratch), flows)
         for name, chosen in {"with a model": model, "learning from the file first": None}.items():
@@ -92,4 +91,3 @@ def main() -> None:
             ((stored,),) = stack.sql("SELECT count(*) FROM detection_flow WHERE source_id = %s", done.source)
             rate = stored / done.seconds
             figure(f"{stored:,} flows, {name}", rate, "flows/s", f"{rate / baseline:.1f} times the baseline")
-            figure("  peak memory of the whole stack", done.peak_bytes / 2**30, "GB")

@@ -1,6 +1,5 @@
 """Writing many rows in one statement, where the ORM's bulk methods would cost more than scoring does."""
 
-import io
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,14 +13,6 @@ EARLIEST = "least({old}, {new})"
 LATEST = "greatest({old}, {new})"
 NEWEST = "coalesce({new}, {old})"
 _SUM = "least({old}::numeric + {new}, 4e18)"  # a sensor can claim any byte count, and must not overflow a total
-
-
-def copy(table: str, rows: pl.DataFrame) -> None:
-    buffer = io.BytesIO()
-    rows.write_csv(buffer, include_header=False)
-    statement = f"COPY {table} ({_listed(rows.columns)}) FROM STDIN (FORMAT csv)"
-    with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as stream:
-        stream.write(buffer.getbuffer())
 
 
 def add_up(

@@ -29,8 +29,7 @@ ENV PATH=/opt/firstlight/bin:$PATH \
     FIRSTLIGHT_LOG_FORMAT=json \
     FIRSTLIGHT_LOG_LEVEL=info \
     NUMBA_CACHE_DIR=/data/numba \
-    TMPDIR=/data/scratch \
-    MALLOC_ARENA_MAX=2
+    TMPDIR=/data/scratch
 USER 10001
 WORKDIR /data
 # A new volume starts as a copy of /data, compiled kernels included.

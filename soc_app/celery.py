@@ -1,5 +1,6 @@
 """The Celery application. A message is only a nudge: the rows in Postgres say what is left to do."""
 
+import os
 from typing import Any
 
 from celery import Celery
@@ -16,6 +17,7 @@ SECONDS_BETWEEN_RUNS = {
     "soc_app.tasks.tidy": 600,
 }
 
+os.environ["CELERY_SKIP_CHECKS"] = "1"  # they would load every page's code
 app = Celery("firstlight")
 app.conf.update(
     broker_url=settings.CELERY_BROKER_URL,

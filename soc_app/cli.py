@@ -6,6 +6,7 @@ import sys
 from importlib import import_module
 
 from detection.engine.errors import RefusalError
+from soc_app.allocator import keep_freed_memory
 
 HELP = """\
 Firstlight finds new attacks in network flows, explains them, and learns from your verdicts.
@@ -44,6 +45,7 @@ STANDALONE = {
     "evaluate": "analysts.lab",
     **dict.fromkeys(["up", "web", "worker", "warm_up"], "soc_app"),
 }
+NUMERIC = ("train", "scan", "evaluate", "worker")
 
 
 def main() -> None:
@@ -72,6 +74,8 @@ def run(arguments: list[str]) -> None:
 
         print("Firstlight", version("firstlight"))
     elif name in STANDALONE:
+        if name in NUMERIC:
+            keep_freed_memory()
         command = import_module(f"{STANDALONE[name]}.management.commands.{name}").Command()
         command.requires_system_checks = []
         command.suppressed_base_arguments = {

@@ -1,13 +1,12 @@
 """Adding a decided chunk to the rollups. It runs in the deciding transaction: once, under the source's lock."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from analysts.reports.models import Day, Hour
 from detection.engine.drift import profiles
-from detection.models import Alert, Chunk
+from detection.models import Chunk
 from detection.models.thresholds import SCORES
 
 if TYPE_CHECKING:
@@ -15,9 +14,10 @@ if TYPE_CHECKING:
 
 # Only flows near the cut-off can change sides, so only the nearest are judged again.
 REJUDGED_FLOWS = 2_048
+_PASSING = ("normal", "uncertain")
 
 
-def add(chunk: Chunk, decided: pl.DataFrame, model: "Model | None", raised: Sequence[Alert]) -> None:
+def add(chunk: Chunk, decided: pl.DataFrame, model: "Model | None") -> None:
     decided = decided.with_columns(hidden=pl.col("id").is_in(_hidden(chunk, decided, model).implode()))
     _add_hours(chunk.source_id, decided, model)
     mixes = profiles.mixes(decided)
@@ -38,8 +38,8 @@ def _hidden(chunk: Chunk, decided: pl.DataFrame, model: "Model | None") -> pl.Se
 
     if model is None or chunk.thresholds == model.calibration.thresholds._asdict():
         return decided["id"].clear()
-    passed = decided.lazy().filter(pl.col("decision").is_in(["normal", "uncertain"]))
-    nearest = passed.top_k(REJUDGED_FLOWS, by="novelty").collect()
+    passed = decided.select("decision", "novelty").with_row_index().filter(pl.col("decision").is_in(_PASSING))
+    nearest = decided[passed.top_k(REJUDGED_FLOWS, by="novelty")["index"]]
     if nearest.is_empty():
         return nearest["id"]
     rejudged = pipeline.replay(model, nearest, Windows.start(model), Feedback.none(), Policy())

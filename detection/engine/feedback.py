@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -71,6 +71,7 @@ class Feedback:
     confirmed_scores: Doubles
 
     @classmethod
+    @cache
     def none(cls) -> Self:
         return cls(np.zeros(3), Cases.none(), Cases.none(), np.empty((0, 3)))
 

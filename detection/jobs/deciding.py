@@ -11,32 +11,32 @@ from django.db.models.functions import Greatest, Least
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from detection import files, partitions, tables
+from detection import files, tables
 from detection.engine import pipeline
-from detection.jobs import baselines, filing, reading, rollups, standing, storing
+from detection.jobs import baselines, filing, foresight, line, reading, rollups, standing, storing
 from detection.jobs.attempts import CancelledError
 from detection.jobs.standing import Standing
 from detection.models import Batch, Chunk, Flow, Notice, Source, ThresholdMove, WindowState
 from detection.models.batches import UNFINISHED
 from detection.models.flows import IDS_PER_CHUNK
+from detection.partitions import Partition
 from detection.services import explanations, notices
 
 # At least this long, so that a stream on the edge of fitting does not raise the notice batch after batch.
 MISFIT_STANDS = timedelta(hours=24)
 
 
-def decide(chunk: Chunk, scored: pl.DataFrame) -> None:
+def decide(chunk: Chunk, scored: pl.DataFrame | None = None) -> None:
+    """`scored` stands in for the chunk's file, where the scores have not been written down."""
     imported_at = timezone.now()
-    partitions.ensure(imported_at.date())
+    Partition(chunk.source_id, imported_at.date()).ensure()
     with transaction.atomic():
         state = standing.lock(chunk.source_id)
         # A second delivery, or a worker that had been taken for dead, finds that the chunk has moved on.
         if not Chunk.objects.filter(pk=chunk.pk, phase=chunk.phase, batch__status__in=UNFINISHED).exists():
             raise CancelledError
         now = standing.load(chunk.source_id)
-        if chunk.model != now.version:  # another model was activated after this chunk was scored
-            scored = pipeline.score(now.model, scored)
-        outcome = pipeline.decide(now.model, scored, now.windows, now.feedback, now.policy)
+        outcome = foresight.outcome(chunk, now, scored)
 
         chunk.model, chunk.imported_at = now.version, imported_at
         chunk.thresholds = outcome.thresholds and outcome.thresholds._asdict()
@@ -49,10 +49,13 @@ def decide(chunk: Chunk, scored: pl.DataFrame) -> None:
             alert_id=pl.col("group").replace_strict(filed.alert_ids, default=None, return_dtype=pl.Int64)
         )
         dated = decided.with_columns(pl.col("start").fill_null(chunk.batch.created_at))
+        for following in line.front(chunk.source_id)[1:2]:
+            if following.phase == Chunk.Phase.SCORED and following.batch_id == chunk.batch_id:
+                foresight.begin(following, replace(now, windows=outcome.windows))
         storing.store(chunk.source_id, imported_at, dated)
         rollups.add(chunk.source_id, dated)
         for hook in settings.CHUNK_HOOKS:
-            import_string(hook)(chunk, dated, now.model, filed.raised)
+            import_string(hook)(chunk, dated, now.model)
 
         _adapt(state, now, outcome, chunk)
         _report_fit(now.source, outcome.misfit)

@@ -36,13 +36,12 @@ _JUDGED_BY = ("model_id", "thresholds", "scores", "predicted", "explained")
 @dataclass(frozen=True)
 class Filed:
     alert_ids: dict[str, int]  # by group
-    raised: list[Alert]  # those that have just entered the queue
     to_explain: bool
 
 
 def file(chunk: Chunk, decided: pl.DataFrame, findings: Sequence[Finding]) -> Filed:
     if not findings:
-        return Filed({}, [], False)
+        return Filed({}, False)
     stored = Alert.objects.filter(source=chunk.source_id, current=True, key__in=[finding.key for finding in findings])
     known = {alert.key: alert for alert in stored.defer("explanation").order_by("id").select_for_update(no_key=True)}
     priorities = {key: alert.priority for key, alert in known.items()}
@@ -60,8 +59,8 @@ def file(chunk: Chunk, decided: pl.DataFrame, findings: Sequence[Finding]) -> Fi
     entering = [alert.pk for alert in waiting if alert.key not in in_view or alert is not known[alert.key]]
     mutes.cover(chunk.source_id, entering)
     entering += mutes.lift_outlived(chunk.source_id, [alert for alert in waiting if alert.status == Alert.Status.MUTED])
-    raised = list(Alert.objects.open().filter(pk__in=entering).defer("explanation")) if entering else []
-    return Filed({alert.key: alert.pk for alert in alerts}, raised, bool(renewed or raised))
+    raised = Alert.objects.open().filter(pk__in=entering)
+    return Filed({alert.key: alert.pk for alert in alerts}, renewed or raised.exists())
 
 
 def _joined(chunk: Chunk, alert: Alert | None, finding: Finding) -> Alert:

@@ -38,7 +38,7 @@ def read(batch_id: int) -> None:
 
 def advance(source_id: int, *, rouse: bool = False) -> None:
     """Decide what is ready, and send on what then fits in flight. `rouse` also resends what was sent before."""
-    _in_order(Lock.DECIDING, source_id, _next_to_decide, lambda chunk: deciding.decide(chunk, tables.load(chunk.file)))
+    _in_order(Lock.DECIDING, source_id, _next_to_decide, deciding.decide)
     sent = [chunk for chunk, _ in _observe_front(source_id)]
     for chunk in line.front(source_id) if rouse else sent:
         if chunk.phase == Chunk.Phase.OBSERVED:

@@ -48,7 +48,9 @@ def _cut(batch: Batch, chunks: list[Chunk]) -> Receipt:
 
     mapping = ColumnMapping.from_dict(source.column_mapping) if source.column_mapping else None
     with files.local_path(batch.file.name) as path:
-        reading = read_flows(path, mapping=mapping, time_zone=source.time_zone, on_progress=report)
+        reading = read_flows(
+            path, mapping=mapping, known_formats_first=True, time_zone=source.time_zone, on_progress=report
+        )
         for index, flows in enumerate(reading):
             chunk = Chunk(source=source, batch=batch, index=index, flows=len(flows), **_times(flows, batch.created_at))
             chunk.file = tables.save(chunk, Chunk.Phase.READ, flows)

@@ -10,7 +10,7 @@ from django.utils import timezone
 from detection import files, partitions
 from detection.jobs.locks import Lock
 from detection.jobs.progress import source_of
-from detection.models import Alert, Batch, Chunk, Host, HostPeriod, Job, SortFloor
+from detection.models import Alert, Batch, Chunk, Host, HostPeriod, Job, SortFloor, Source
 from detection.services import uploads
 
 # Previews and explanations can be asked for again; trainings and comparisons are the lab's history.
@@ -21,7 +21,10 @@ _AT_ONCE = 1_000
 def retain() -> None:
     today = timezone.now().date()
     Job.objects.filter(kind__in=_PASSING_JOBS, finished_at__lt=timezone.now() - timedelta(hours=6)).delete()
-    partitions.ensure(today + timedelta(days=1))
+    stored, sources = partitions.every(), set(Source.objects.values_list("pk", flat=True))
+    for partition in stored:
+        if partition.source_id not in sources:
+            partition.drop()
     if settings.RETENTION_DAYS > 0:
         forget_before(partitions.midnight(today - timedelta(days=settings.RETENTION_DAYS)))
 
@@ -29,9 +32,9 @@ def retain() -> None:
 def forget_before(midnight: datetime) -> None:
     # Chunks go first: a flow that outlives its chunk for a moment is merely not found by id.
     _delete_chunks(Chunk.objects.filter(imported_at__lt=midnight))
-    for day in partitions.days():
-        if day < midnight.date():
-            partitions.drop(day)
+    for partition in partitions.every():
+        if partition.day < midnight.date():
+            partition.drop()
     SortFloor.objects.filter(day__lt=midnight.date()).delete()
 
     finished = Batch.objects.filter(finished_at__lt=midnight)
@@ -42,22 +45,23 @@ def forget_before(midnight: datetime) -> None:
     while batch_ids := list(finished.values_list("pk", flat=True)[:_AT_ONCE]):
         Batch.objects.filter(pk__in=batch_ids).delete()
     Alert.objects.filter(status=Alert.Status.WATCHED, updated_at__lt=midnight).only("id").delete()
-    _forget_hosts(midnight)
+    for source_id in Source.objects.values_list("pk", flat=True):
+        _forget_hosts(source_id, midnight)
 
 
-def _forget_hosts(midnight: datetime) -> None:
+def _forget_hosts(source_id: int, midnight: datetime) -> None:
     """The internet knocks from new addresses for ever. Those that no stored flow mentions are let go."""
     with connection.cursor() as cursor:
         cursor.execute(
             """
             WITH gone AS (
-                DELETE FROM detection_host AS host WHERE last_seen < %s
-                AND NOT EXISTS (SELECT FROM detection_flow WHERE source_id = host.source_id AND src_ip = host.address)
-                AND NOT EXISTS (SELECT FROM detection_flow WHERE source_id = host.source_id AND dst_ip = host.address)
+                DELETE FROM detection_host AS host WHERE source_id = %(source)s AND last_seen < %(before)s
+                AND NOT EXISTS (SELECT FROM detection_flow WHERE source_id = %(source)s AND src_ip = host.address)
+                AND NOT EXISTS (SELECT FROM detection_flow WHERE source_id = %(source)s AND dst_ip = host.address)
                 RETURNING id
             ) DELETE FROM detection_hostperiod WHERE host_id IN (SELECT id FROM gone)
             """,
-            [midnight],
+            {"source": source_id, "before": midnight},
         )
 
 
@@ -75,8 +79,10 @@ def delete_source(job: Job) -> None:
     with Lock.CONTEXT.on(source_id, wait=True), Lock.DECIDING.on(source_id, wait=True), transaction.atomic():
         for batch in source.batches.exclude(file="").iterator():
             uploads.discard(batch)
+        for partition in partitions.every():
+            if partition.source_id == source_id:
+                partition.empty()  # `retain` drops it
         with connection.cursor() as cursor:
-            cursor.execute("DELETE FROM detection_flow WHERE source_id = %s", [source_id])
             # Django would load each of these rows to look for others that depend on it.
             HostPeriod.objects.filter(host__source=source_id).delete()
             cursor.execute(f"DELETE FROM {Host._meta.db_table} WHERE source_id = %s", [source_id])

@@ -17,9 +17,9 @@ INSERT INTO detection_hostperiod (host_id, at, flows, flagged, bytes)
 SELECT host.id, date_bin(make_interval(secs => %(seconds)s), start, 'epoch'), count(*),
     count(*) FILTER (WHERE decision <> 'normal'), least(sum(coalesce(src_bytes, 0) + coalesce(dst_bytes, 0)), 4e18)
 FROM detection_host AS host, LATERAL (
-    SELECT * FROM detection_flow WHERE source_id = host.source_id AND src_ip = host.address
+    SELECT * FROM detection_flow WHERE source_id = %(source)s AND src_ip = host.address
     UNION ALL
-    SELECT * FROM detection_flow WHERE source_id = host.source_id AND dst_ip = host.address
+    SELECT * FROM detection_flow WHERE source_id = %(source)s AND dst_ip = host.address
 ) AS flow
 WHERE host.id = ANY(%(hosts)s) GROUP BY 1, 2
 """
@@ -93,4 +93,4 @@ def _add_hosts(source_id: int, flows: pl.DataFrame) -> None:
     bulk.add_up(HostPeriod, periods, ("host_id", "at"))
     if newcomers := busy.filter(newly)["host_id"].to_list():
         with connection.cursor() as cursor:
-            cursor.execute(_CATCH_UP, {"seconds": HOST_PERIOD_SECONDS, "hosts": newcomers})
+            cursor.execute(_CATCH_UP, {"source": source_id, "seconds": HOST_PERIOD_SECONDS, "hosts": newcomers})

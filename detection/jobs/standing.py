@@ -45,6 +45,11 @@ class Standing:
             return None
         return pipeline.thresholds_in_force(self.model, self.windows, self.feedback, self.policy)._asdict()
 
+    def judges_as(self, other: "Standing") -> bool:
+        """By identity: the caches hand out one object for as long as what it stands for is unchanged."""
+        parts = ("model", "windows", "feedback")
+        return self.policy == other.policy and all(getattr(self, name) is getattr(other, name) for name in parts)
+
     def taught(self, lessons: Sequence[Teaching]) -> "Standing":
         kept = _newest([(lesson, lesson.malicious) for lesson in lessons])
         return replace(self, feedback=learn(self.model, kept))

@@ -4,11 +4,12 @@ from datetime import datetime
 
 import polars as pl
 
-from detection import bulk, partitions
 from detection.engine.flows import SCHEMA
+from detection.jobs.copying import copy
 from detection.models import SortFloor
 from detection.models.flows import RANKINGS, UNRANKED
 from detection.models.thresholds import SCORES
+from detection.partitions import Partition
 
 # The most flows of one chunk that become notable for one ranking, and so the fewest that its index lists exactly.
 NOTABLE_FLOWS = 1_000
@@ -19,16 +20,16 @@ def store(source_id: int, imported_at: datetime, decided: pl.DataFrame) -> None:
     flows = decided.select(
         "id",
         "alert_id",
-        *SCHEMA,
+        *(pl.col(name).cast(dtype) for name, dtype in SCHEMA.items()),
         pl.when(scores.is_finite()).then(scores),
         "passes",
         "predicted",
         "decision",
-        source_id=source_id,
-        imported_at=pl.lit(imported_at.isoformat()),
+        source_id=pl.lit(source_id, pl.Int64),
+        imported_at=imported_at,
     )
     notable = _notable(SortFloor.objects.get_or_create(source_id=source_id, day=imported_at.date())[0], flows)
-    bulk.copy(partitions.name_of(imported_at.date()), flows.with_columns(notable=notable))
+    copy(Partition(source_id, imported_at.date()).name, flows.with_columns(notable=notable), ("src_ip", "dst_ip"))
 
 
 def _notable(stored: SortFloor, flows: pl.DataFrame) -> pl.Series:

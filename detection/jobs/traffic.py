@@ -37,9 +37,8 @@ def labelled(source: Source, period: Period | None = None) -> Iterator[pl.DataFr
     attack's name, and one of a known attack that nobody has judged keeps its class; any other has no label.
     """
     labels = _labels(source)
-    moved = Flow.objects.filter(
-        alert__in=list(source.alerts.filter(key__startswith=BY_HAND).values_list("pk", flat=True))
-    )
+    split_off = list(source.alerts.filter(key__startswith=BY_HAND).values_list("pk", flat=True))
+    moved = Flow.objects.filter(source=source, alert__in=split_off)
     moved_to = dict(moved.values_list("id", "alert_id"))  # the chunks' files still name these flows' first alerts
     raised = list(source.alerts.exclude(status=Alert.Status.WATCHED).values_list("pk", flat=True))
     judged = list(source.alerts.exclude(verdict="").values_list("pk", flat=True))
@@ -86,5 +85,6 @@ def _spread(source: Source, period: Period | None, attacks: list[int]) -> list[s
     wanted = {chunk_id for chunk_id, *_ in chunks[::-step]}
     if step > 1:
         for alert_id in attacks[-MOST_CHUNKS:]:
-            wanted |= {flow.chunk_id for flow in Flow.objects.filter(alert=alert_id).order_by("-start").only("id")[:8]}
+            held = Flow.objects.filter(source=source, alert=alert_id)
+            wanted |= {flow.chunk_id for flow in held.order_by("-start").only("id")[:8]}
     return [name for chunk_id, name, _ in chunks if chunk_id in wanted]

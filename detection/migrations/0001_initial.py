@@ -3,7 +3,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-# Partitions are added by detection.partitions. Each full index costs about a microsecond a flow, so they are few.
+# Partitions are added by detection.partitions. Each holds one source, so no index needs that column.
+# A full index costs up to two microseconds a flow, so they are few.
 FLOW_TABLE = """
 CREATE TABLE detection_flow (
     id bigint NOT NULL, source_id bigint NOT NULL, alert_id bigint,
@@ -13,23 +14,23 @@ CREATE TABLE detection_flow (
     src_port integer, dst_port integer, protocol smallint, passes smallint, notable boolean NOT NULL,
     src_ip inet, dst_ip inet,
     decision text NOT NULL, predicted text, state text, service text, server_name text, community_id text
-) PARTITION BY RANGE (imported_at);
+) PARTITION BY RANGE (source_id, imported_at);
 
-CREATE INDEX flow_time ON detection_flow (source_id, start, id);
-CREATE INDEX flow_from ON detection_flow (source_id, src_ip, start) WHERE src_ip IS NOT NULL;
-CREATE INDEX flow_to ON detection_flow (source_id, dst_ip, start) WHERE dst_ip IS NOT NULL;
-CREATE INDEX flow_port ON detection_flow (source_id, dst_port, start) WHERE dst_port IS NOT NULL;
+CREATE INDEX flow_time ON detection_flow (start, id);
+CREATE INDEX flow_from ON detection_flow (src_ip, start) WHERE src_ip IS NOT NULL;
+CREATE INDEX flow_to ON detection_flow (dst_ip, start) WHERE dst_ip IS NOT NULL;
+CREATE INDEX flow_port ON detection_flow (dst_port, start) WHERE dst_port IS NOT NULL;
 CREATE INDEX flow_alert ON detection_flow (alert_id, start) WHERE alert_id IS NOT NULL;
-CREATE INDEX flow_flagged ON detection_flow (source_id, start) WHERE decision <> 'normal';
-CREATE INDEX flow_decision ON detection_flow (source_id, decision, start) WHERE decision <> 'normal';
-CREATE INDEX flow_novel ON detection_flow (source_id, start) WHERE novelty >= 0;
-CREATE INDEX flow_protocol ON detection_flow (source_id, protocol, start) WHERE protocol <> 6 AND protocol <> 17;
-CREATE INDEX flow_novelty ON detection_flow (source_id, coalesce(novelty, '-1e9'), id) WHERE notable;
-CREATE INDEX flow_threat ON detection_flow (source_id, coalesce(threat, '-1e9'), id) WHERE notable;
-CREATE INDEX flow_uncertainty ON detection_flow (source_id, coalesce(uncertainty, '-1e9'), id) WHERE notable;
-CREATE INDEX flow_deviation ON detection_flow (source_id, coalesce(deviation, '-1e9'), id) WHERE notable;
-CREATE INDEX flow_duration ON detection_flow (source_id, coalesce(duration, '-1e9'), id) WHERE notable;
-CREATE INDEX flow_bytes ON detection_flow (source_id, (coalesce(src_bytes, 0) + coalesce(dst_bytes, 0)), id) WHERE notable;
+CREATE INDEX flow_flagged ON detection_flow (start) WHERE decision <> 'normal';
+CREATE INDEX flow_decision ON detection_flow (decision, start) WHERE decision <> 'normal';
+CREATE INDEX flow_novel ON detection_flow (start) WHERE novelty >= 0;
+CREATE INDEX flow_protocol ON detection_flow (protocol, start) WHERE protocol <> 6 AND protocol <> 17;
+CREATE INDEX flow_novelty ON detection_flow (coalesce(novelty, '-1e9'), id) WHERE notable;
+CREATE INDEX flow_threat ON detection_flow (coalesce(threat, '-1e9'), id) WHERE notable;
+CREATE INDEX flow_uncertainty ON detection_flow (coalesce(uncertainty, '-1e9'), id) WHERE notable;
+CREATE INDEX flow_deviation ON detection_flow (coalesce(deviation, '-1e9'), id) WHERE notable;
+CREATE INDEX flow_duration ON detection_flow (coalesce(duration, '-1e9'), id) WHERE notable;
+CREATE INDEX flow_bytes ON detection_flow ((coalesce(src_bytes, 0) + coalesce(dst_bytes, 0)), id) WHERE notable;
 
 -- An alert's large JSON is kept out of line, so that counting alerts reads a third of the pages.
 ALTER TABLE detection_alert SET (toast_tuple_target = 900);
@@ -1005,6 +1006,10 @@ class Migration(migrations.Migration):
                 fields=["source", "id"],
                 name="batch_unfinished",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="batch",
+            index=models.Index(condition=models.Q(("status", "failed")), fields=["source"], name="batch_failed"),
         ),
         migrations.AddConstraint(
             model_name="batch",

@@ -65,6 +65,7 @@ class Batch(models.Model):
         indexes = (
             models.Index(fields=("source", "-created_at"), name="batch_recent"),
             models.Index(fields=("source", "id"), condition=models.Q(status__in=UNFINISHED), name="batch_unfinished"),
+            models.Index(fields=("source",), condition=models.Q(status=Status.FAILED), name="batch_failed"),
         )
 
     def __str__(self) -> str:

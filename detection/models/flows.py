@@ -1,4 +1,4 @@
-"""Every flow with its scores: written once, by COPY, into a table partitioned by import day."""
+"""Every flow with its scores: written once, by COPY, into a table partitioned by source and import day."""
 
 from django.db import models
 
@@ -20,7 +20,10 @@ RANKINGS = {
 
 
 class Flow(models.Model):
-    """Read it through `detection.queries.flows`, which knows the indexes; `id` has none."""
+    """Read it through `detection.queries.flows`, which knows the indexes; `id` has none.
+
+    Always name the source, or Postgres looks in every source's partitions.
+    """
 
     class Decision(models.TextChoices):
         NORMAL = "normal", "Normal"

@@ -30,7 +30,7 @@ def split(alert: Alert, field: str, value: Any) -> Alert:
     """Move the alert's flows with this address or port to a new alert, which can be judged apart."""
     value = _split_value(field, value)
     alert = Alert.objects.get(pk=alert.pk)
-    held = Flow.objects.filter(alert=alert)
+    held = _flows_of(alert)
     if alert.flows > MOST_SPLIT_FLOWS and held[MOST_SPLIT_FLOWS:].exists():
         raise RefusalError(f"An alert with more than {MOST_SPLIT_FLOWS:,} stored flows cannot be split.")
     leaving = held.filter(**{field: value})
@@ -119,7 +119,7 @@ def _strangest(held: QuerySet[Flow]) -> pl.DataFrame:
 
 def _summary(alert: Alert, host: str | None) -> dict[str, Any]:
     """In one pass: the totals of a new alert's flows, and the addresses, port and protocol that they all share."""
-    found = Flow.objects.filter(alert=alert).aggregate(
+    found = _flows_of(alert).aggregate(
         flows=Count("*"),
         answered=Count("id", filter=Q(dst_packets__gt=0)),
         first_seen=Min("start"),
@@ -137,7 +137,7 @@ def _shared(column: str) -> Case:
 
 def _remainder(alert: Alert, part: Alert) -> dict[str, Any]:
     """By subtraction, since the totals also count the flows that retention has taken."""
-    stored = Flow.objects.filter(alert=alert).aggregate(first=Min("start"), last=Max("start"))  # two index probes
+    stored = _flows_of(alert).aggregate(first=Min("start"), last=Max("start"))  # two index probes
     if stored["first"] is None:
         raise RefusalError("These flows are no longer stored.")
     left = alert.flows - part.flows
@@ -162,3 +162,7 @@ def _describe(alert: Alert, rows: pl.DataFrame, **described: Any) -> None:
     }
     Alert.objects.filter(pk=alert.pk).update(**changes)
     alert.refresh_from_db()
+
+
+def _flows_of(alert: Alert) -> QuerySet[Flow]:
+    return Flow.objects.filter(source=alert.source_id, alert=alert)

@@ -28,7 +28,6 @@ def run(port: int) -> None:
             "FIRSTLIGHT_DATA_DIR": str(folder.path),
             "FIRSTLIGHT_URL": url,
             "TMPDIR": str(folder.scratch),
-            "MALLOC_ARENA_MAX": "2",  # glibc's arena per thread would otherwise hold on to freed tables
         }
         if settings.PRIVATE_BROKER:
             supervisor.start_valkey(settings.CACHE_DIR)

@@ -1,3 +1,4 @@
+import gc
 import os
 import warnings
 from argparse import ArgumentParser
@@ -22,15 +23,15 @@ class Command(BaseCommand):
     def handle(self, *args: str, queue: str, processes: int | None, threads: int | None, **options: Any) -> None:
         share = shares(settings.CORES)[queue]
         limit_threads(threads or share.threads)
-        os.environ["CELERY_SKIP_CHECKS"] = "1"  # they would load every page's code
         os.nice(share.niceness)  # pages and explanations come before bulk work
         warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
         django.setup()
-        if settings.WARM_UP and queue != "upkeep":
-            # The first job then starts at once, and the processes share its memory. Using it here would hang them.
-            import_module("torch")
+        for library in share.libraries if settings.WARM_UP else ():
+            import_module(library)  # using one here would hang the processes
+        gc.freeze()  # a collection would write to every shared page
         from soc_app.celery import app
 
         arguments = ["--queues", queue, "--concurrency", str(processes or share.processes)]
         arguments += ["--hostname", f"{queue}.{os.getpid()}@%h", "--without-gossip", "--without-mingle"]
+        arguments += ["--max-tasks-per-child", "1"] if share.rests else []
         app.worker_main(["--quiet", "worker", *arguments, "--without-heartbeat"])
