@@ -19,7 +19,9 @@ def shares(cores: int) -> dict[str, Share]:
     # A second scoring process lets one chunk be scored while another is stored. Each costs about 0.6 GB.
     scorers = max(2, cores // 4)
     return {
-        "scoring": Share(processes=scorers, threads=max(1, cores // scorers), niceness=3, libraries=(*_NUMERIC, "lightgbm")),
+        "scoring": Share(
+            processes=scorers, threads=max(1, cores // scorers), niceness=3, libraries=(*_NUMERIC, "lightgbm")
+        ),
         # Two, so that a long search does not keep a new source from learning its baseline.
         "training": Share(processes=2, threads=min(cores, 8), niceness=6, libraries=_NUMERIC, rests=True),
         "interactive": Share(processes=1, threads=min(cores, 2), libraries=(*_NUMERIC, "captum.attr")),

@@ -75,7 +75,9 @@ def adapt(calibration: Calibration, windows: Windows, decided: pl.DataFrame, att
     `attacks` holds the scores of confirmed attacks, which count for nothing wherever they are in the window.
     """
     flagged = pl.col("decision") == "zero_day"
-    quiet = decided.filter(pl.col("decision") != "known")
+    quiet = decided.select(*THRESHOLDED, "decision", "src_ip", "novelty", "dismissed").filter(
+        pl.col("decision") != "known"
+    )
     if quiet.is_empty() or quiet.select(flagged.mean()).item() > SURGE_SHARE:
         return windows
     host_cap = pl.len() * pl.max_horizontal(HOST_SHARE, 1 / pl.col("src_ip").n_unique())

@@ -30,7 +30,7 @@ TREES = {
     "lambda_l1": 2,  # a leaf must hold a real excess, so chance clumps score nothing and a small attack stands clear
     "lambda_l2": 5,
     "max_bin": 255,
-    "bin_construct_sample_cnt": 50_000,
+    "bin_construct_sample_cnt": 16_384,
     "feature_fraction": 0.5,
     "deterministic": True,
     "force_col_wise": True,

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from detection.engine.features import Floats
-from detection.engine.kernels import byte_product, linear
+from detection.engine.kernels import ByteMatrix, linear
 from detection.engine.perception import Network, lstm_gates
 
 ROWS = 512  # at a time, so that their gates stay in the cache
-LEVELS = 127
 
 
 def folded(network: Network, coarse: bool = False) -> Network:
@@ -37,46 +36,29 @@ class _Layer(nn.Module):
         self.weight, self.bias = (torch.cat(parts) for parts in zip(*lstm_gates(layer), strict=True))
         self.steps = np.ones(len(self.bias), np.float32)
 
-    def product(self, inputs: Tensor) -> tuple[Tensor, Floats]:
+    def product(self, inputs: Tensor) -> tuple[NDArray[Any], Floats]:
         """With the weights; and what a unit of each input row stands for."""
         # A lone row would be summed in another order, and rounding to bytes would then magnify the difference.
         products = linear(inputs.expand(max(2, len(inputs)), -1).contiguous(), self.weight, None)
-        return products[: len(inputs)], np.ones(len(inputs), np.float32)
+        return products.numpy()[: len(inputs)], np.ones(len(inputs), np.float32)
 
     def forward(self, inputs: Tensor) -> Tensor:
         hidden = np.empty((len(inputs), len(self.bias) // 3), np.float32)
         steps, bias = self.steps.reshape(3, -1), self.bias.numpy().reshape(3, -1)
         for start in range(0, len(inputs), ROWS):
             products, row_steps = self.product(inputs[start : start + ROWS])
-            _activate(products.numpy().reshape(-1, *bias.shape), row_steps, steps, bias, hidden[start : start + ROWS])
+            _activate(products.reshape(-1, *bias.shape), row_steps, steps, bias, hidden[start : start + ROWS])
         return torch.from_numpy(hidden)
 
 
 class _ByteLayer(_Layer):
     def __init__(self, layer: nn.Module) -> None:
         super().__init__(layer)
-        rounded, self.steps = _to_bytes(self.weight.numpy())
-        self.weight = torch.from_numpy(rounded).T.contiguous()
+        self.bytes = ByteMatrix(self.weight.numpy())
+        self.steps = self.bytes.steps
 
-    def product(self, inputs: Tensor) -> tuple[Tensor, Floats]:
-        rounded, steps = _to_bytes(inputs.numpy())
-        return byte_product(torch.from_numpy(rounded), self.weight), steps
-
-
-@njit(cache=True, nogil=True)
-def _to_bytes(values: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """Each row in steps of its own size."""
-    rounded, steps = np.empty(values.shape, np.int8), np.empty(len(values), np.float32)
-    bits = values.view(np.int32)  # as integers, the largest is found by a vectorised loop
-    for row in range(len(values)):
-        largest = np.int32(1 << 28)  # next to nothing, for a row of zeros
-        for at in range(values.shape[1]):
-            largest = max(largest, np.int32(bits[row, at] & 0x7FFFFFFF))
-        steps[row] = np.int32(largest).view(np.float32) / np.float32(LEVELS)
-        levels = np.float32(1) / steps[row]
-        for at in range(values.shape[1]):
-            rounded[row, at] = np.int32(np.rint(values[row, at] * levels))
-    return rounded, steps
+    def product(self, inputs: Tensor) -> tuple[NDArray[Any], Floats]:
+        return self.bytes.times(inputs.numpy())
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "nnan", "nsz"}, error_model="numpy")

@@ -17,7 +17,10 @@ def misfit(decided: pl.DataFrame) -> str | None:
     An attack can be most of the flows, but it leaves a network's other services and hosts as they were. A model that
     does not fit finds nearly all of them strange.
     """
-    flows = decided.filter(pl.col("behaviour").is_null()).with_columns(flagged=pl.col("decision") == "zero_day")
+    flows = decided.select(
+        *("behaviour", "protocol", "dst_port", "service", "direction", "src_ip"),
+        flagged=pl.col("decision") == "zero_day",
+    ).filter(pl.col("behaviour").is_null())
     if len(flows) < FEWEST_FLOWS or (share := flows["flagged"].sum() / len(flows)) <= FLAGGED_SHARE:
         return None
     services = _busiest(flows, "protocol", "dst_port", "service")

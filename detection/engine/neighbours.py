@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from detection.engine.features import Floats
-from detection.engine.kernels import linear
+from detection.engine.kernels import ByteMatrix, linear
 from detection.engine.threads import one_thread
 
 Indices = NDArray[np.int32]
@@ -33,30 +34,40 @@ class Index:
         """For each query the places of its FOUND nearest points and their distances, nearest first."""
         if self.graph is None:
             return self.nearest_exactly(queries, min(FOUND, len(self.points)))
+        centre, entries, half_squares = self._entries
         starts = np.empty((len(queries), WALK_STARTS), np.int32)
-        for block, products in self._products(queries, ENTRY_POINTS):
-            _choose_starts(products, starts[block])
+        for block in _blocks(queries):
+            products, steps = entries.times(queries[block] - centre)
+            _choose_starts(_farness(products, steps, entries.steps, half_squares), starts[block])
         return _walk_all(queries, starts, self.points, self.graph)
 
     def nearest_exactly(self, queries: Floats, count: int) -> tuple[Indices, Floats]:
         places, squares = np.empty((len(queries), count), np.int32), np.empty((len(queries), count), np.float32)
-        for block, products in self._products(queries, len(self.points)):
+        for block in _blocks(queries):
+            products = linear(
+                -torch.from_numpy(queries[block]), torch.from_numpy(self.points), self._half_squares
+            ).numpy()
             _choose_nearest(queries[block], products, self.points, places[block], squares[block])
         return places, np.sqrt(squares)
 
     def least_distance(self, queries: Floats) -> Floats:
         return self.nearest(queries)[1][:, 0] if len(self.points) else np.full(len(queries), np.inf, np.float32)
 
-    def _products(self, queries: Floats, count: int) -> Iterator[tuple[slice, Floats]]:
-        """|point|^2 / 2 - query.point for the first `count` points, in blocks that stay in the cache."""
-        weights, biases = torch.from_numpy(self.points[:count]), self._half_squares[:count]
-        for start in range(0, len(queries), 256):
-            block = slice(start, start + 256)
-            yield block, linear(-torch.from_numpy(queries[block]), weights, biases).numpy()
+    @cached_property
+    def _entries(self) -> tuple[Floats, ByteMatrix, Floats]:
+        """Centred, so that rounding loses less. A walk makes up for a start that is not quite the nearest."""
+        centre = self.points[:ENTRY_POINTS].mean(0)
+        entries = self.points[:ENTRY_POINTS] - centre
+        return centre, ByteMatrix(entries), np.square(entries).sum(1) / 2
 
     @cached_property
     def _half_squares(self) -> torch.Tensor:
         return torch.from_numpy(self.points).square().sum(1) / 2
+
+
+def _blocks(queries: Floats) -> Iterator[slice]:
+    """Small enough for their products to stay in the cache."""
+    return (slice(start, start + 256) for start in range(0, len(queries), 256))
 
 
 def search_name(points: int) -> str:
@@ -125,8 +136,18 @@ def _choose_nearest(queries: Floats, products: Floats, points: Floats, places: I
             _insert(places, squares, row, rough[row, at], _square(queries, row, points, rough[row, at]))
 
 
+@njit(cache=True, nogil=True, fastmath=True)
+def _farness(products: NDArray[Any], row_steps: Floats, steps: Floats, half_squares: Floats) -> Floats:
+    """Half the squared distance, less a term that is the same along each row."""
+    out = np.empty((len(products), len(steps)), np.float32)
+    for row in range(len(out)):
+        for at in range(out.shape[1]):
+            out[row, at] = half_squares[at] - np.float32(products[row, at]) * row_steps[row] * steps[at]
+    return out
+
+
 @njit(cache=True, nogil=True)
-def _choose_starts(products: Floats, starts: Indices) -> None:
+def _choose_starts(products: Floats, starts: NDArray[Any]) -> None:
     """The nearest entry in each part of the entries.
 
     A product's bits are made to sort as an integer, with its place in the lowest, so that the search is vectorised.
@@ -144,7 +165,7 @@ def _choose_starts(products: Floats, starts: Indices) -> None:
 @njit(cache=True, nogil=True, fastmath=True)
 def _walk_all(queries: Floats, starts: Indices, points: Floats, edges: Indices) -> tuple[Indices, Floats]:
     best, seen = np.empty((len(queries), FOUND), np.int64), np.full(len(points), -1, np.int32)
-    fresh = np.empty(edges.shape[1] + WALK_STARTS + 1, np.int32)
+    fresh = np.empty(edges.shape[1] + WALK_STARTS + 1, np.int64)
     # Queries that start alike touch the same points, and find them in the cache.
     for row in np.argsort(starts[:, 0]):
         for at in range(WALK_STARTS):
@@ -161,7 +182,7 @@ def _walk(
     points: Floats,
     edges: Indices,
     seen: Indices,
-    fresh: Indices,
+    fresh: NDArray[np.int64],
     best: NDArray[np.int64],
     row: int,
     count: int,
@@ -181,7 +202,9 @@ def _walk(
     while True:
         for at in range(waiting):
             square = np.float32(_square(queries, query, points, fresh[at]))
-            key = (np.int64(square.view(np.int32)) << 32) | (fresh[at] << 1)
+            fresh[at] = (np.int64(square.view(np.int32)) << 32) | (fresh[at] << 1)
+        for at in range(waiting):  # apart from the loop above, which then has several points on their way from memory
+            key = fresh[at]
             for rank in range(count):
                 best[row, rank], key = min(best[row, rank], key), max(best[row, rank], key)
         rank = 0
@@ -234,7 +257,7 @@ def _earlier(points: Floats, edges: Indices, seen: Indices, point: int) -> Indic
     squares = np.empty((1, min(point, ENTRY_POINTS)), np.float32)
     for entry in range(squares.shape[1]):
         squares[0, entry] = _square(points, point, points, entry)
-    fresh, best = np.empty((1, edges.shape[1] + 1), np.int32), np.empty((1, 2 * GRAPH_DEGREE), np.int64)
+    fresh, best = np.empty((1, edges.shape[1] + 1), np.int64), np.empty((1, 2 * GRAPH_DEGREE), np.int64)
     _choose_starts(squares, fresh)
     _walk(points, point, points, edges, seen, fresh[0], best, 0, best.shape[1])
     found: Indices = np.where(best[0] == _NOWHERE, -1, (best[0] & 0xFFFFFFFF) >> 1).astype(np.int32)

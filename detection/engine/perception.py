@@ -1,5 +1,7 @@
 """Perception: the recurrent network of table II (eq. 1-2), or the second paper's BiGRU (its eq. 13-19)."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -59,13 +61,10 @@ class Network(nn.Module):
 
 
 def _run(layer: nn.Module, sequences: Tensor) -> Tensor:
-    output: Tensor
     if not isinstance(layer, nn.RNNBase):  # folded
-        output = layer(sequences[:, 0])
-        return output.unsqueeze(1)
+        return cast(Tensor, layer(sequences[:, 0])).unsqueeze(1)
     if sequences.shape[1] > 1:
-        output = layer(sequences)[0]
-        return output.contiguous()
+        return cast(Tensor, layer(sequences)[0]).contiguous()
     step = _lstm_step if isinstance(layer, nn.LSTM) else _gru_step
     return step(layer, sequences[:, 0]).unsqueeze(1)
 

@@ -81,17 +81,18 @@ def _evaluate(codes: Floats, splits: NDArray[Any], ends: NDArray[np.intp], leave
             struck[:] = 0
             for at in range(ends[tree - 1] if tree else 0, ends[tree]):
                 split = splits[at]
-                feature, left, right = np.uint32(split.feature), split.left_leaves, split.right_leaves
+                column, left, right = np.uint32(split.feature), split.left_leaves, split.right_leaves
                 threshold, categories = split.threshold, split.left_categories
                 if split.categorical:
                     for row in range(rows):
-                        struck[row] |= right if (categories >> (np.int64(columns[feature, row]) & 63)) & 1 else left
+                        struck[row] |= right if (categories >> (np.int64(columns[column, row]) & 63)) & 1 else left
                 elif split.missing_left:  # no comparison holds for NaN
                     for row in range(rows):
-                        struck[row] |= left if columns[feature, row] > threshold else right
+                        struck[row] |= left if columns[column, row] > threshold else right
                 else:
                     for row in range(rows):
-                        struck[row] |= right if columns[feature, row] <= threshold else left
+                        struck[row] |= right if columns[column, row] <= threshold else left
             for row in range(rows):
-                totals[first + row] += leaves[tree, trailing_zeros(~struck[row])]
+                leaf: int = trailing_zeros(~struck[row])  # type: ignore[call-arg]
+                totals[first + row] += leaves[tree, leaf]
     return totals

@@ -15,4 +15,6 @@ def front(source_id: int) -> list[Chunk]:
             break
         read.append(batch_id)
     undecided = Chunk.objects.filter(batch__in=read).exclude(phase=Chunk.Phase.DECIDED)
-    return list(undecided.select_related("batch", "source__model")[: settings.SCORING_LOOKAHEAD])
+    return list(
+        undecided.select_related("batch", "source__model").defer("source__model__card")[: settings.SCORING_LOOKAHEAD]
+    )

@@ -26,6 +26,7 @@ POSTGRES_SETTINGS = {
     # Flows arrive by COPY, in bulk: log no more than recovery needs, and checkpoint rarely.
     "wal_level": "minimal",
     "max_wal_senders": "0",
+    "wal_init_zero": "off",
     "wal_buffers": "16MB",
     "max_wal_size": "2GB",
     "checkpoint_timeout": "15min",

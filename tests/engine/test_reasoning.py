@@ -45,11 +45,12 @@ def test_a_folded_network_equals_the_plain_layers_even_where_its_gates_saturate(
 
 
 def test_a_processor_with_no_vnni_multiplies_bytes_to_the_same_result(monkeypatch):
-    inputs, weight = (torch.randint(-127, 128, shape, dtype=torch.int8) for shape in ((50, 256), (256, 30)))
-    exact = inputs.long() @ weight.long()
-    assert torch.equal(kernels.byte_product(inputs, weight).long(), exact)
+    inputs, weight = np.random.default_rng(0).normal(size=(2, 50, 256)).astype(np.float32)
+    matrix = kernels.ByteMatrix(weight)
+    products, steps = matrix.times(inputs)
+    np.testing.assert_allclose(products * steps[:, None] * matrix.steps, inputs @ weight.T, atol=1)
     monkeypatch.setattr(kernels, "_HAS_VNNI", False)
-    assert torch.equal(kernels.byte_product(inputs, weight).long(), exact)
+    np.testing.assert_array_equal(matrix.times(inputs)[0], products)
 
 
 @pytest.fixture(scope="module")
