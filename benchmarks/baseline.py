@@ -1,5 +1,8 @@
 """The plain PyTorch baseline that speeds are set against: table II in `nn.LSTM`, 20 full passes, batches of 1,024."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
 from torch import nn
 
@@ -22,6 +25,12 @@ def plain_baseline(flows: int = 20 * BATCH) -> float:
             torch.stack([head(recurrent(batch)[0][:, -1]) for _ in range(PASSES)]).var(0)
 
     return flows / min(timed(work) for _ in range(3))
+
+
+def beside_baseline(name: str, flows: int, seconds: Callable[[], float]) -> None:
+    """Both take turns three times and the medians are compared, since a shared machine's speed wanders."""
+    baseline, rate = np.median([(plain_baseline(), flows / seconds()) for _ in range(3)], axis=0)
+    figure(name, rate, "flows/s", f"{rate / baseline:.1f} times the baseline of {baseline:,.0f}")
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ import numpy as np
 import requests
 
 from benchmarks.figures import figure, scaled, timed
-from benchmarks.upload import learned_model, upload, write_week
-from tests.stack import Stack, running_stack, wait_for
+from benchmarks.upload import learned_model, upload, warm_stack, write_week
+from tests.stack import Stack, wait_for
 
 FLOWS, ALERTS = 10_000_000, 50_000
 REQUESTS = 40
@@ -81,8 +81,12 @@ def paths(stack: Stack, source: int) -> dict[str, Callable[[], str]]:
         "flows by score": lambda: f"{page}/flows/?min_score=0",
         "flows, strangest first": lambda: f"{page}/flows/?sort=-novelty",
         "flows of an address, largest first": lambda: f"{page}/flows/?address={host()}&sort=-bytes",
+        "flows of a busy host, largest first": lambda: f"{page}/flows/?address={busy_host()}&sort=-bytes",
+        "flows of a port, largest first": lambda: f"{page}/flows/?port={random.choice((53, 443, port()))}&sort=-bytes",
+        "normal flows, strangest first": lambda: f"{page}/flows/?decision=normal&sort=-novelty",
         "thresholds": lambda: f"{page}/thresholds/",
         "drift": lambda: f"{page}/drift/",
+        "reports": lambda: "/reports/",
         "sources": lambda: "/sources/",
         "API alerts": lambda: f"/api/v1/alerts/?source={source}&status=open",
         "API flows": lambda: f"{api}/flows/",
@@ -124,11 +128,11 @@ def measure(stack: Stack, source: int) -> None:
 
 def main() -> None:
     flows = scaled(FLOWS)
-    with TemporaryDirectory() as scratch, running_stack() as stack:
+    with TemporaryDirectory() as scratch, warm_stack() as stack:
         model, uploads = learned_model(stack, Path(scratch), flows // 10), []
         for count in (flows // 10, flows):
             uploads.append(done := upload(stack, write_week(Path(scratch, "week.csv"), count), model))
-            figure(f"upload of {count:,} flows", done.seconds, "s", f"{done.peak_bytes / 2**30:.2f} GB at the peak")
+            figure(f"upload of {count:,} flows", done.seconds, "s")
         figure("time for ten times the flows", uploads[1].seconds / uploads[0].seconds, "times")
 
         source = uploads[1].source

@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 
-from benchmarks.baseline import plain_baseline
+from benchmarks.baseline import beside_baseline
 from benchmarks.figures import figure, sample, scaled, timed
 from benchmarks.upload import write_week
 from detection.engine import bundle, pipeline
@@ -25,16 +26,10 @@ def firstlight(*arguments: object) -> float:
 
 
 def main() -> None:
-    baseline = plain_baseline()
-    figure("plain baseline", baseline, "flows/s")
-
-    def speed(name: str, flows: int, seconds: float) -> None:
-        figure(name, flows / seconds, "flows/s", note=f"{flows / seconds / baseline:.1f} times the baseline")
-
     def score(name: str, model: bundle.Model, file: Path) -> pl.DataFrame:
         flows = observe(pl.concat(read_flows(file)), model.memory)[0]
         flows = flows[distinct(model.features.codes(flows))[0]]
-        speed(name, len(flows), min(timed(lambda: pipeline.score(model, flows)) for _ in range(3)))
+        beside_baseline(name, len(flows), lambda: min(timed(partial(pipeline.score, model, flows)) for _ in range(3)))
         return flows
 
     with TemporaryDirectory() as scratch:
@@ -51,4 +46,5 @@ def main() -> None:
         week = write_week(folder / "week.csv", scaled(1_000_000))
         count = sum(map(len, read_flows(week)))
         score("three scores, simulated week without repeats", bundle.load(folder / "week"), week)
-        speed("scan of that week, start to finish", count, firstlight("scan", week, "--model", folder / "week"))
+        scan = partial(firstlight, "scan", week, "--model", folder / "week")
+        beside_baseline("scan of that week, start to finish", count, scan)

@@ -1,4 +1,4 @@
-"""A million simulated flows, from the start of the upload to stored scores and alerts, beside the plain baseline."""
+"""A million flows, from the start of the upload to stored scores and alerts, beside the plain baseline."""
 
 import time
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 import polars as pl
 import psutil
 
-from benchmarks.baseline import plain_baseline
-from benchmarks.figures import figure, scaled
+from benchmarks.baseline import beside_baseline
+from benchmarks.figures import sample, scaled
+from detection.engine.readers import read_flows
 from detection.engine.readers.export import ISO_TIME
 from detection.engine.simulation import office_week
 from tests.stack import Stack, running_stack
@@ -59,8 +60,11 @@ def learned_model(stack: Stack, folder: Path, flows: int) -> int:
     monday = next(week_of(flows, seed=1))
     hosts = monday["src_ip"].unique().sort().sample(fraction=min(1, BASELINE_FLOWS / len(monday)), seed=0)
     monday.filter(pl.col("src_ip").is_in(hosts.to_list())).write_parquet(folder / "monday")
-    source = upload(stack, folder / "monday").source
-    return int(stack.sql("SELECT model_id FROM detection_source WHERE id = %s", source)[0][0])
+    return model_of(stack, folder / "monday")
+
+
+def model_of(stack: Stack, file: Path) -> int:
+    return int(stack.sql("SELECT model_id FROM detection_source WHERE id = %s", upload(stack, file).source)[0][0])
 
 
 def upload(stack: Stack, file: Path, model: int | None = None) -> Upload:
@@ -80,14 +84,30 @@ def upload(stack: Stack, file: Path, model: int | None = None) -> Upload:
     return Upload(source, seconds - idle.total_seconds())
 
 
+def write_replayed(path: Path, real: Path, flows: int) -> Path:
+    """A real log over and over, each time after the last."""
+    log = pl.concat(read_flows(real))
+    span = log.select(pl.col("start").max() - pl.col("start").min()).item()
+    turns = (log.with_columns(pl.col("start") + turn * span) for turn in range(flows // len(log) + 1))
+    pl.concat(turns).head(flows).write_csv(path, datetime_format=ISO_TIME)
+    return path
+
+
 def main() -> None:
-    flows, baseline = scaled(FLOWS), plain_baseline()
-    figure("plain baseline", baseline, "flows/s")
+    flows = scaled(FLOWS)
     with TemporaryDirectory() as scratch, warm_stack() as stack:
-        file = write_week(Path(scratch, "week.csv"), flows)
-        model = learned_model(stack, Path(scratch), flows)
-        for name, chosen in {"with a model": model, "learning from the file first": None}.items():
-            done = upload(stack, file, chosen)
-            ((stored,),) = stack.sql("SELECT count(*) FROM detection_flow WHERE source_id = %s", done.source)
-            rate = stored / done.seconds
-            figure(f"{stored:,} flows, {name}", rate, "flows/s", f"{rate / baseline:.1f} times the baseline")
+
+        def measure(name: str, file: Path, model: int | None) -> None:
+            def seconds() -> float:
+                done = upload(stack, file, model)
+                assert stack.sql("SELECT count(*) FROM detection_flow WHERE source_id = %s", done.source) == [(flows,)]
+                return done.seconds
+
+            beside_baseline(name, flows, seconds)
+
+        week = write_week(Path(scratch, "week.csv"), flows)
+        measure("a simulated week, with a model", week, learned_model(stack, Path(scratch), flows))
+        measure("the same, learning from the file first", week, None)
+        real = sample("data/uwf-benign.csv.gz")
+        replayed = write_replayed(Path(scratch, "real.csv"), real, flows)
+        measure("UWF's real traffic replayed, with a model", replayed, model_of(stack, real))

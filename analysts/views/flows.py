@@ -27,7 +27,8 @@ def explorer(request: HttpRequest, source_id: int) -> HttpResponse:
     if form.is_valid():
         wanted, sort = search_of(form.cleaned_data)
         with shown_on(form):
-            found = flows.search(source, wanted, sort=sort, cursor=request.GET.get("cursor"), limit=ROWS)
+            cursor, quickly = request.GET.get("cursor"), "all" not in request.GET
+            found = flows.search(source, wanted, sort=sort, cursor=cursor, limit=ROWS, quickly=quickly)
             rows = [(flow, getattr(flow, wanted.score)) for flow in found.results]
             context |= {"found": found, "rows": rows, "sort": sort, "score": wanted.score}
     return render(request, "flows/explorer.html", context)

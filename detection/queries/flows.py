@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -18,6 +19,7 @@ from detection.models.thresholds import SCORES
 
 SORTS = ("-start", "start", *(f"-{name}" for name in RANKINGS))
 FLAGGED = "flagged"
+QUICKLY_RANKED = 25_000  # matches that can be read and sorted while someone waits
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SQL_TYPES = {"start": "timestamptz", "bytes": "bigint", "duration": "float8"}  # scores are `real`
@@ -45,27 +47,44 @@ class FlowFilter:
 class Page:
     results: list[Flow]
     next: str | None
+    ranked_since: datetime | None = None  # if set, earlier matches were left out
 
 
 EVERYTHING = FlowFilter()
 
 
 def search(
-    source: Source, wanted: FlowFilter = EVERYTHING, *, sort: str = "-start", cursor: str | None = None, limit: int = 50
+    source: Source,
+    wanted: FlowFilter = EVERYTHING,
+    *,
+    sort: str = "-start",
+    cursor: str | None = None,
+    limit: int = 50,
+    quickly: bool = False,
 ) -> Page:
+    """A ranking that no index serves reads every match. `quickly` limits that to the latest, and the page says so."""
     name, found = sort.removeprefix("-"), _ordered(source, wanted, sort)
     floors = _floors(source) if name != "start" else {}
     if cursor:
         found = found.filter(_beyond(name, ">" if sort == "start" else "<", _decode(name, cursor)))
 
     rows: list[Any] = []
+    since = None
     if name != "start":
         notable = found.filter(notable=True)
         rows = list((notable.filter(_beyond(name, ">", floors[name])) if name in floors else notable)[: limit + 1])
     if name == "start" or (len(rows) <= limit and name in floors):
-        rows = _first(found, wanted, sort, limit + 1)
+        since = _start_of_latest(source, wanted) if quickly and name != "start" else None
+        rows = _first(found.filter(start__gte=since) if since else found, wanted, sort, limit + 1)
     more = len(rows) > limit
-    return Page(rows[:limit], _encode(rows[limit - 1].rank, rows[limit - 1].id) if more else None)
+    return Page(rows[:limit], _encode(rows[limit - 1].rank, rows[limit - 1].id) if more else None, since)
+
+
+def _start_of_latest(source: Source, wanted: FlowFilter) -> datetime | None:
+    """The time since which there have been about QUICKLY_RANKED matches; None if there are no more than that."""
+    sides = _sides(_ordered(source, wanted, "-start").order_by("-start"), wanted)
+    times = (side.values_list("start", flat=True)[QUICKLY_RANKED : QUICKLY_RANKED + 1] for side in sides)
+    return max(chain(*times), default=None)
 
 
 def export(source: Source, wanted: FlowFilter = EVERYTHING, *, sort: str = "-start") -> Iterator[Flow]:
@@ -94,12 +113,16 @@ def _ordered(source: Source, wanted: FlowFilter, sort: str) -> QuerySet[Flow]:
 
 
 def _first(found: QuerySet[Flow], wanted: FlowFilter, sort: str, count: int) -> list[Any]:
-    if not wanted.address or network(wanted.address).num_addresses > 1:
-        return list(found[:count])
-    # Each side's index is in time order, which Postgres cannot use for an OR of the two.
-    sides: list[Any] = [found.filter(matching(side, wanted.address))[:count] for side in ("src_ip", "dst_ip")]
+    sides: list[Any] = [side[:count] for side in _sides(found, wanted)]
     rows = {flow.id: flow for side in sides for flow in side}
     return sorted(rows.values(), key=lambda flow: (flow.rank, flow.id), reverse=sort != "start")[:count]
+
+
+def _sides(found: QuerySet[Flow], wanted: FlowFilter) -> list[QuerySet[Flow]]:
+    """Each side of an address has an index in time order, which Postgres cannot use for an OR of the two."""
+    if not wanted.address or network(wanted.address).num_addresses > 1:
+        return [found]
+    return [found.filter(matching(side, wanted.address)) for side in ("src_ip", "dst_ip")]
 
 
 def _matching(source: Source, wanted: FlowFilter) -> QuerySet[Flow]:
@@ -178,9 +201,7 @@ def _decode(name: str, cursor: str) -> Place:
 
 def by_id(flow_id: int) -> QuerySet[Flow]:
     """The flow's chunk says which source, partition and span of time to look in."""
-    chunk = Chunk.objects.filter(
-        pk=flow_id // IDS_PER_CHUNK,
-    ).first()
+    chunk = Chunk.objects.filter(pk=flow_id // IDS_PER_CHUNK).first()
     if chunk is None or chunk.imported_at is None:
         return Flow.objects.none()
     span = (chunk.first_flow_at, chunk.last_flow_at)

@@ -1,4 +1,5 @@
 import ipaddress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -67,6 +68,15 @@ def test_filters_agree_with_plain_python(source, everything):
         assert sorted(paged(source, wanted)) == sorted(paged(source, wanted, "-bytes")) == expected, wanted
     for sort in ("-start", "-novelty"):
         assert [flow.id for flow in flows.export(source, sort=sort)] == paged(source, sort=sort)
+
+
+@pytest.mark.parametrize("wanted", [FlowFilter(decision="normal"), FlowFilter(address="10.0.0.2")])
+def test_a_quick_ranking_of_many_matches_says_since_when_it_is_exact(source, everything, wanted, monkeypatch):
+    assert flows.search(source, wanted, sort="-bytes", quickly=True) == flows.search(source, wanted, sort="-bytes")
+    monkeypatch.setattr(flows, "QUICKLY_RANKED", 10)
+    quick = flows.search(source, wanted, sort="-bytes", quickly=True)
+    assert quick.results == flows.search(source, replace(wanted, since=quick.ranked_since), sort="-bytes").results
+    assert 10 < len(quick.results) < len(paged(source, wanted))
 
 
 def test_a_flow_is_found_by_its_id(everything):
