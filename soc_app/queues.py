@@ -23,7 +23,9 @@ def shares(cores: int) -> dict[str, Share]:
             processes=scorers, threads=max(1, cores // scorers), niceness=3, libraries=(*_NUMERIC, "lightgbm")
         ),
         # Two, so that a long search does not keep a new source from learning its baseline.
-        "training": Share(processes=2, threads=min(cores, 8), niceness=6, libraries=_NUMERIC, rests=True),
+        "training": Share(
+            processes=2, threads=min(cores, 8), niceness=6, libraries=(*_NUMERIC, "torch._dynamo"), rests=True
+        ),
         "interactive": Share(processes=1, threads=min(cores, 2), libraries=(*_NUMERIC, "captum.attr")),
         "upkeep": Share(processes=2, threads=1),
     }

@@ -1,7 +1,7 @@
 """Searching stored flows, a page at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from typing import Any
@@ -63,26 +63,31 @@ def search(
     quickly: bool = False,
 ) -> Page:
     """A ranking that no index serves reads every match. `quickly` limits that to the latest, and the page says so."""
-    name, found = sort.removeprefix("-"), _ordered(source, wanted, sort)
+    name, sides = sort.removeprefix("-"), _sides(source, wanted, sort)
     floors = _floors(source) if name != "start" else {}
-    if cursor:
-        found = found.filter(_beyond(name, ">" if sort == "start" else "<", _decode(name, cursor)))
+    after = [_beyond(name, ">" if sort == "start" else "<", _decode(name, cursor))] if cursor else []
 
-    rows: list[Any] = []
-    since = None
-    if name != "start":
-        notable = found.filter(notable=True)
-        rows = list((notable.filter(_beyond(name, ">", floors[name])) if name in floors else notable)[: limit + 1])
+    def first(*conditions: Q | RawSQL) -> list[Any]:
+        found: dict[int, Any] = {
+            flow.id: flow for side in sides for flow in side.filter(*after, *conditions)[: limit + 1]
+        }
+        return sorted(found.values(), key=lambda flow: (flow.rank, flow.id), reverse=sort != "start")
+
+    rows, since = [], None
+    if name in floors:
+        rows = first(Q(notable=True), _beyond(name, ">", floors[name]))
+    elif name != "start":  # with no floor, every flow is notable
+        rows = first(Q(notable=True))
     if name == "start" or (len(rows) <= limit and name in floors):
         since = _start_of_latest(source, wanted) if quickly and name != "start" else None
-        rows = _first(found.filter(start__gte=since) if since else found, wanted, sort, limit + 1)
+        rows = first(Q(start__gte=since)) if since else first()
     more = len(rows) > limit
     return Page(rows[:limit], _encode(rows[limit - 1].rank, rows[limit - 1].id) if more else None, since)
 
 
 def _start_of_latest(source: Source, wanted: FlowFilter) -> datetime | None:
     """The time since which there have been about QUICKLY_RANKED matches; None if there are no more than that."""
-    sides = _sides(_ordered(source, wanted, "-start").order_by("-start"), wanted)
+    sides = (side.order_by("-start") for side in _sides(source, wanted, "-start"))
     times = (side.values_list("start", flat=True)[QUICKLY_RANKED : QUICKLY_RANKED + 1] for side in sides)
     return max(chain(*times), default=None)
 
@@ -112,17 +117,12 @@ def _ordered(source: Source, wanted: FlowFilter, sort: str) -> QuerySet[Flow]:
     return ranked.order_by("rank", "id") if sort == "start" else ranked.order_by("-rank", "-id")
 
 
-def _first(found: QuerySet[Flow], wanted: FlowFilter, sort: str, count: int) -> list[Any]:
-    sides: list[Any] = [side[:count] for side in _sides(found, wanted)]
-    rows = {flow.id: flow for side in sides for flow in side}
-    return sorted(rows.values(), key=lambda flow: (flow.rank, flow.id), reverse=sort != "start")[:count]
-
-
-def _sides(found: QuerySet[Flow], wanted: FlowFilter) -> list[QuerySet[Flow]]:
+def _sides(source: Source, wanted: FlowFilter, sort: str) -> list[QuerySet[Flow]]:
     """Each side of an address has an index in time order, which Postgres cannot use for an OR of the two."""
     if not wanted.address or network(wanted.address).num_addresses > 1:
-        return [found]
-    return [found.filter(matching(side, wanted.address)) for side in ("src_ip", "dst_ip")]
+        return [_ordered(source, wanted, sort)]
+    others = _ordered(source, replace(wanted, address=""), sort)
+    return [others.filter(matching(side, wanted.address)) for side in ("src_ip", "dst_ip")]
 
 
 def _matching(source: Source, wanted: FlowFilter) -> QuerySet[Flow]:

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 LOG_NAMES = ("conn.log", "current/conn.log", "eve.json")
 POLL_SECONDS = 1.0
+UNFOLLOWABLE = (b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd")  # bzip2, xz, zstd
 
 
 class Follower(Protocol):
@@ -54,5 +55,8 @@ def _follower(path: Path, spool: Spool, *, backfill: bool) -> Follower | None:
             return CaptureFollower(path, spool)
         if not path.is_file() or not path.stat().st_size:
             return None
+        with path.open("rb") as file:
+            if file.read(4).startswith(UNFOLLOWABLE):  # it may hold packets, which must not be sent as lines
+                raise RefusalError(f"{path} is neither a capture that can be read nor a log. Unpack it, or use gzip.")
     logger.info("Following %s.", log or path)
     return LogFollower(log or path, spool, backfill=backfill)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from detection.engine.errors import RefusalError
 from detection.engine.readers.captures import frames
 from detection.sensors import logs, suricata
 from detection.sensors.captures import CaptureFollower
@@ -191,3 +192,9 @@ def test_a_capture_is_sent_once_though_it_grows_and_is_compressed(tmp_path, spoo
     (folder / "1.pcap").write_bytes(whole)
     (folder / "1.pcap.gz").write_bytes(gzip.compress(whole))
     assert packets_shipped(final=True) == 2
+
+
+def test_a_packed_file_that_may_hold_packets_is_not_sent_as_a_log(tmp_path, spool):
+    (path := tmp_path / "edge.pcap.zst").write_bytes(b"\x28\xb5\x2f\xfd" + b"payload 1.2\n" * 9)
+    with pytest.raises(RefusalError, match="Unpack it"):
+        ship(path, spool, threading.Event(), backfill=False, once=True)
