@@ -1,5 +1,5 @@
 import ipaddress
-from datetime import UTC, datetime
+from datetime import UTC
 
 import polars as pl
 from django.db import connection
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from detection.jobs.copying import copy
 
-MOMENTS = st.datetimes(datetime(1970, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC))
+MOMENTS = st.datetimes(timezones=st.just(UTC))
 TEXTS = st.text(st.characters(exclude_characters="\0", codec="utf-8"), max_size=300)
 COLUMNS = {
     "small": ("smallint", pl.Int16, st.integers(-(2**15), 2**15 - 1)),
