@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
@@ -10,9 +10,8 @@ from allauth.socialaccount.models import SocialLogin
 from allauth.socialaccount.providers.openid_connect import views
 from django.conf import settings
 from django.contrib import auth
-from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 from django.shortcuts import redirect, render
 from django.urls import path
 
@@ -21,20 +20,10 @@ from analysts.models import Role, User
 
 logger = logging.getLogger(__name__)
 
-
-@login_not_required
-def start(request: HttpRequest, provider_id: str) -> HttpResponse:
-    try:
-        return cast(HttpResponse, views.login(request, provider_id))
-    except OSError as error:
-        logger.warning("The identity provider does not answer: %r", error)
-        _refuse(request, "The identity provider does not answer. Try again later, or sign in with a password.")
-
-
 # Accounts are kept by issuer and subject, so that another provider's subjects can never match them.
 _provider = {"provider_id": settings.OIDC_ISSUER}
 urlpatterns = [
-    path("", start, _provider, name="sso"),
+    path("", views.login, _provider, name="sso"),
     path("callback/", views.callback, _provider, name="openid_connect_callback"),
 ]
 
@@ -57,6 +46,8 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
     def on_authentication_error(self, request: HttpRequest, provider: object, **problem: Any) -> NoReturn:
         logger.warning("Single sign-on failed: %s, %r", problem.get("error"), problem.get("exception"))
+        if isinstance(problem.get("exception"), OSError):
+            _refuse(request, "The identity provider does not answer. Try again later, or sign in with a password.")
         _refuse(request, "The identity provider did not confirm who you are. Try again from the sign-in page.")
 
 

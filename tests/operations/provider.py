@@ -18,7 +18,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Endpoints)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+        self.key = jwt.Key.load(rsa.generate_private_key(public_exponent=65537, key_size=2048), "RS256")
         self.person = {}
         self.down = False
         self.challenges = {}
