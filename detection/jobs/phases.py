@@ -38,7 +38,7 @@ def read(batch_id: int) -> None:
 
 def advance(source_id: int, *, rouse: bool = False) -> None:
     """Decide what is ready, and send on what then fits in flight. `rouse` also resends what was sent before."""
-    _in_order(Lock.DECIDING, source_id, _next_to_decide, deciding.decide)
+    _in_order(Lock.DECIDING, source_id, _next_to_decide, _decide)
     sent = [chunk for chunk, _ in _observe_front(source_id)]
     for chunk in line.front(source_id) if rouse else sent:
         if chunk.phase == Chunk.Phase.OBSERVED:
@@ -60,13 +60,19 @@ def _score(chunk: Chunk, observed: pl.DataFrame | None) -> None:
     scored = pipeline.score(bundles.load(chunk.model), tables.load(chunk.file) if observed is None else observed)
     with Lock.DECIDING.on(chunk.source_id) as mine:
         if mine and line.front(chunk.source_id)[:1] == [chunk]:
-            deciding.decide(chunk, scored)  # its turn has come, so the scores need not be written down first
+            _decide(chunk, scored)  # its turn has come, so the scores need not be written down first
             return
     name = tables.save(chunk, Chunk.Phase.SCORED, scored)
     with transaction.atomic():
         same = Chunk.objects.filter(pk=chunk.pk, phase=Chunk.Phase.OBSERVED)
         if same.update(phase=Chunk.Phase.SCORED, file=name, model=chunk.model, attempts=0):
             files.delete_on_commit(chunk.file)
+
+
+def _decide(chunk: Chunk, scored: pl.DataFrame | None = None) -> None:
+    deciding.decide(chunk, scored)
+    if _next_to_decide(chunk.source_id):  # that keeps this worker busy, so another fills the place in flight
+        nudges.advance(chunk.source_id)
 
 
 def _observe_front(source_id: int) -> list[tuple[Chunk, pl.DataFrame]]:
