@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 from detection.engine.errors import RefusalError
-from soc_app.allocator import keep_freed_memory
+from soc_app.allocation import collect_rarely, keep_freed_memory
 
 HELP = """\
 Firstlight finds new attacks in network flows, explains them, and learns from your verdicts.
@@ -45,11 +45,11 @@ STANDALONE = {
     "evaluate": "analysts.lab",
     **dict.fromkeys(["up", "web", "worker", "warm_up"], "soc_app"),
 }
+ON_FILES = ("flows", "train", "scan")
 NUMERIC = ("train", "scan", "evaluate", "worker")
 
 
 def main() -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "soc_app.settings"
     try:
         run(sys.argv[1:])
         sys.stdout.flush()
@@ -67,6 +67,10 @@ def main() -> None:
 
 def run(arguments: list[str]) -> None:
     name = arguments[0] if arguments else "--help"
+    if name in ON_FILES:
+        collect_rarely()
+    else:
+        os.environ["DJANGO_SETTINGS_MODULE"] = "soc_app.settings"
     if name in ("-h", "--help"):
         print(HELP, end="")
     elif name == "--version":

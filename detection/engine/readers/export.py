@@ -16,15 +16,16 @@ def as_parquet(flows: pl.DataFrame) -> bytes:
 
 def spreadsheet_safe(table: pl.DataFrame) -> pl.DataFrame:
     """Names in flows are chosen by the adversary, so text that a spreadsheet would run gets a leading apostrophe."""
-    return _replace_starts(table, rf"^(\s*{FORMULA_START})", "'$1")
+    pattern = rf"^(\s*{FORMULA_START})"
+    return _replaced(table, pl.col(pl.String).str.contains(pattern), pattern, "'$1")
 
 
 def without_guards(table: pl.DataFrame) -> pl.DataFrame:
     """Undo `spreadsheet_safe`, for our own output read back."""
-    return _replace_starts(table, rf"^'(\s*{FORMULA_START})", "$1")
+    return _replaced(table, pl.col(pl.String).str.starts_with("'"), rf"^'(\s*{FORMULA_START})", "$1")
 
 
-def _replace_starts(table: pl.DataFrame, pattern: str, replacement: str) -> pl.DataFrame:
+def _replaced(table: pl.DataFrame, suspect: pl.Expr, pattern: str, replacement: str) -> pl.DataFrame:
     # Looking is far cheaper than replacing, and there is seldom anything to replace.
-    found = (column for column in table if column.dtype == pl.String and column.str.contains(pattern).any())
+    found = (table[marks.name] for marks in table.select(suspect.any()) if marks.item())
     return table.with_columns(column.str.replace(pattern, replacement) for column in found)

@@ -1,6 +1,8 @@
-"""Tuning glibc's allocator for work that takes and frees the same few megabytes over and over."""
+"""Tuning glibc's allocator and Python's collector for work that takes and frees the same few megabytes over and over."""
 
+import atexit
 import ctypes
+import gc
 import sys
 
 # By their numbers in malloc.h. Left as they are, a tenth of scoring's time goes on page faults.
@@ -16,3 +18,9 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux":
         for setting in _SETTINGS.items():
             ctypes.CDLL(None).mallopt(*setting)
+
+
+def collect_rarely() -> None:
+    """Each full collection visits all of torch's objects. Not for workers, where it would leave tables uncollected."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
