@@ -10,8 +10,8 @@ def front(source_id: int) -> list[Chunk]:
     """The first few undecided chunks. Only these are in flight, so one huge file cannot fill the workers' queue."""
     waiting = Batch.objects.filter(source=source_id, status__in=UNFINISHED).order_by("id")
     read = []
-    for batch_id, flows in waiting.values_list("pk", "receipt__flows")[: settings.SCORING_LOOKAHEAD]:
-        if flows is None:  # still to be read, and nothing may overtake it
+    for batch_id, receipt in waiting.values_list("pk", "receipt")[: settings.SCORING_LOOKAHEAD]:
+        if receipt is None:  # still to be read, and nothing may overtake it
             break
         read.append(batch_id)
     undecided = Chunk.objects.filter(batch__in=read).exclude(phase=Chunk.Phase.DECIDED)
