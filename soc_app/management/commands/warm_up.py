@@ -23,4 +23,5 @@ class Command(BaseCommand):
         model = training.train([flows], TrainingOptions())
         list(pipeline.run(model, [flows], context.Memory.empty(), Policy()))
         captures.warm_up()
-        neighbours.build_graph(np.random.default_rng(0).random((2000, 128), np.float32), seed=0)
+        for points in (neighbours.EXACT_POINTS + 1, neighbours.EXACT_LINKS + 1):  # the second compiles pynndescent
+            neighbours.build_graph(np.random.default_rng(0).random((points, 8), np.float32), seed=0)
