@@ -27,7 +27,7 @@ def store(source_id: int, imported_at: datetime, decided: pl.DataFrame) -> None:
         "decision",
         source_id=pl.lit(source_id, pl.Int64),
         imported_at=imported_at,
-    )
+    ).sort("start", maintain_order=True)  # the indexes then grow at their ends; logs list flows as they finish
     notable = _notable(SortFloor.objects.get_or_create(source_id=source_id, day=imported_at.date())[0], flows)
     copy(Partition(source_id, imported_at.date()).name, flows.with_columns(notable=notable), ("src_ip", "dst_ip"))
 
