@@ -1,4 +1,4 @@
-"""Tuning glibc's allocator and Python's collector for work that takes and frees the same few megabytes over and over."""
+"""Tuning malloc and the garbage collector for work that takes and frees the same few megabytes over and over."""
 
 import atexit
 import ctypes

@@ -20,11 +20,11 @@ POSTGRES_SETTINGS = {
     "shared_buffers": "256MB",
     "work_mem": "16MB",
     "maintenance_work_mem": "128MB",
+    "default_toast_compression": "lz4",
     "random_page_cost": "1.1",
     "jit": "off",  # compiling costs more than a page's queries take
     "max_locks_per_transaction": "256",  # a query locks each partition and each of its indexes
     # Flows arrive by COPY, in bulk: log no more than recovery needs, and checkpoint rarely.
-    "default_toast_compression": "lz4",
     "wal_level": "minimal",
     "max_wal_senders": "0",
     "wal_init_zero": "off",
